@@ -1,0 +1,1 @@
+"""Pose, depth and scene tokens from one camera. Nothing in this package imports ROS."""

@@ -1,0 +1,103 @@
+"""Finding a model by name, path or repository, and reading what it is without loading its weights."""
+
+import hashlib
+import mmap
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from omega_core.errors import OmegaError, first_line
+from omega_core.model.config import Config
+
+DEFAULT_MODEL = "omega-small"
+BUNDLED = Path(__file__).parents[1] / "weights" / "omega-small.safetensors"
+FORMAT_VERSION = 1
+META_REPOSITORY = "facebook/VGGT-Omega"
+META_FILES = {
+    "vggt-omega-1b-512": "vggt_omega_1b_512.pt",
+    "vggt-omega-1b-416": "vggt_omega_1b_416_reproduce.pt",
+    "vggt-omega-1b-256-text": "vggt_omega_1b_256_text.pt",
+}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    config: Config
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the file."""
+        digest = hashlib.sha256()
+        with self.path.open("rb") as file:
+            while block := file.read(mmap.PAGESIZE * 1024):
+                digest.update(block)
+        return digest.hexdigest()
+
+
+def find(model: str | Path = DEFAULT_MODEL) -> Checkpoint:
+    """`model` is a known name, a file, or a Hugging Face repository that holds `model.safetensors`."""
+    path = _locate(str(model))
+    if path.suffix == ".safetensors":
+        return Checkpoint(path, _read_config(path))
+    from omega_core.model import checkpoint, official
+
+    released = checkpoint.read_released(path)
+    resolution = re.search(r"(?<!\d)(256|416|512)(?!\d)", path.stem)
+    if resolution is None:
+        raise OmegaError(
+            f"{path} does not record its resolution: give it its released name, such as vggt_omega_1b_512.pt"
+        )
+    return Checkpoint(path, official.configure(released, int(resolution[1])))
+
+
+def _locate(model: str) -> Path:
+    path = Path(model).expanduser()
+    if model == DEFAULT_MODEL:
+        return BUNDLED
+    if model in META_FILES:
+        return _download(META_REPOSITORY, META_FILES[model])
+    if path.is_file():
+        return path.absolute()
+    is_local = path.suffix in (".pt", ".pth", ".safetensors") or path.parent.is_dir()
+    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) and not is_local:
+        return _download(model, "model.safetensors")
+    names = ", ".join([DEFAULT_MODEL, *META_FILES])
+    raise OmegaError(f"model '{model}' is not a file, a Hugging Face repository (owner/name) or one of {names}")
+
+
+def _download(repository: str, name: str) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, name))
+    except errors.GatedRepoError as error:
+        raise OmegaError(
+            f"{repository} is gated: ask for access at https://huggingface.co/{repository}, then run `hf auth login`"
+        ) from error
+    except (OSError, errors.EntryNotFoundError) as error:
+        raise OmegaError(
+            f"could not download {name} from {repository}: check the network, the name and your access "
+            f"(`hf auth login`), or give the path of a copy ({first_line(error)})"
+        ) from error
+
+
+def _read_config(path: Path) -> Config:
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+    except (SafetensorError, OSError) as error:
+        raise OmegaError(f"{path} is damaged or incomplete; fetch it again ({first_line(error)})") from error
+    if metadata.get("format") != "omega-checkpoint":
+        raise OmegaError(f"{path} is not an omega checkpoint: its metadata holds no configuration")
+    if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+        raise OmegaError(
+            f"{path} has checkpoint format {version} and this release reads {FORMAT_VERSION}: upgrade omega_ros"
+        )
+    try:
+        return Config.from_json(metadata["config"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise OmegaError(f"{path} has a bad configuration: {error}") from error

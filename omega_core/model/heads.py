@@ -1,0 +1,54 @@
+"""The heads that read the leading tokens: cameras, and the text-aligned embedding."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from omega_core.model.config import LEADING, Config
+from omega_core.model.layers import Block, Memory, Norm, token_mask
+
+
+class CameraHead(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        width = 2 * config.width
+        self.token_norm, self.norm = Norm(width), Norm(width)
+        self.blocks = nn.ModuleList(
+            Block(width, config.camera_heads, mlp_ratio=config.camera_mlp_ratio) for _ in range(config.camera_blocks)
+        )
+        last = nn.Linear(config.width, 9)
+        self.branch = nn.Sequential(nn.Linear(width, config.width), nn.GELU(), last)
+        with torch.no_grad():  # start near a still camera, with the field of view clear of the ReLU
+            last.weight.mul_(0.05)
+            last.bias.copy_(torch.tensor([0, 0, 0, 0, 0, 0, 1, 0.85, 1.1]))
+
+    def forward(self, tokens: Tensor, visible: Tensor | None, memory: Memory | None) -> Tensor:
+        """(B, S, 9): camera_from_first as translation and xyzw quaternion; vertical and horizontal view in radians."""
+        x, mask = self.token_norm(tokens).flatten(1, 2), token_mask(visible, LEADING)
+        for block in self.blocks:
+            x = block(x, None, mask, memory)
+        with torch.autocast(x.device.type, enabled=False):  # bfloat16 would round rotations to half a degree
+            raw = self.branch(self.norm(x[:, ::LEADING]))
+        return torch.cat([raw[..., :7], F.relu(raw[..., 7:]) + 0.01], -1)
+
+
+class TextHead(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        width = 2 * config.width
+        self.language_token = nn.Parameter(0.02 * torch.randn(1, 1, width))
+        self.token_norm, self.norm = Norm(width), Norm(width)
+        self.blocks = nn.ModuleList(Block(width, config.camera_heads) for _ in range(config.text_blocks))
+        self.projector = nn.Sequential(
+            nn.Linear(width, config.width), nn.GELU(), Norm(config.width), nn.Linear(config.width, config.text_width)
+        )
+
+    def forward(self, tokens: Tensor, visible: Tensor | None = None) -> Tensor:
+        """A window's leading tokens (B, S, 17, 2 width) to unit vectors (B, text width). `visible` is (1, S)."""
+        x = torch.cat([self.language_token.expand(tokens.shape[0], -1, -1), self.token_norm(tokens).flatten(1, 2)], 1)
+        mask = token_mask(visible, LEADING)
+        if mask is not None:
+            mask = torch.cat([mask[:, :1], mask], 1)  # the language token is as visible as the first frame
+        for block in self.blocks:
+            x = block(x, None, mask)
+        return F.normalize(self.projector(self.norm(x[:, 0])).float(), dim=-1)
