@@ -1,0 +1,69 @@
+"""Comparing an engine with PyTorch, one stage at a time, on frames of the demo clip."""
+
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from omega_core.backends.base import Array, Backend, Plan
+from omega_core.frame import View
+from omega_core.inference import Predictor
+from omega_core.window import Window
+
+TOLERANCE = {"float32": 0.01, "bfloat16": 0.05, "int8": 0.05}
+"""Error allowed, as a share of the output's spread. GPUs run float32 products as TF32."""
+
+
+class Recorder(Backend):
+    """Passes calls on, and saves each stage's last inputs and outputs. It pads windows as an engine needs them."""
+
+    def __init__(self, plain: Backend) -> None:
+        super().__init__(plain.plan, plain.name)
+        self.plain = plain
+        self.calls: dict[str, dict[str, np.ndarray]] = {}
+
+    def run(self, stage: str, *inputs: Array) -> list[Array]:
+        padded = stage == "text" or (stage == "fuse" and not self.plan.config.causal)
+        given = (inputs[0][: inputs[1][0]], inputs[1]) if padded else inputs
+        outputs = [self.plain.numpy(output) for output in self.plain.run(stage, *given)]
+        sides = {"in": inputs, "out": outputs}
+        self.calls[stage] = {f"{side}{i}": np.array(x) for side, arrays in sides.items() for i, x in enumerate(arrays)}
+        return outputs
+
+
+def record(plain: Backend, folder: Path) -> None:
+    """Save PyTorch's answers for a window that is still filling and for a full one."""
+    from omega_core.demo import CLIP
+    from omega_core.io.video import read_video
+
+    plan, recorder = plain.plan, Recorder(plain)
+    frames = list(islice(read_video(CLIP).frames, 0, None, 10))
+    images = [cv2.resize(frame.image, (plan.width, plan.height), interpolation=cv2.INTER_AREA) for frame in frames]
+    views = tuple(View(index, index, images[index % len(images)]) for index in range(plan.frames))
+    predictor = Predictor(recorder)
+    for count in {2, plan.frames}:
+        predictor.predict(Window(views[:count]))
+        for stage, arrays in recorder.calls.items():
+            np.savez(folder / f"{stage}-{count}.npz", **arrays)  # type: ignore[arg-type]
+
+
+def error(backend: Backend, stage: str, recorded: Path) -> float:
+    """The worst error over the stage's outputs and recorded cases; infinite for anything malformed."""
+    errors = []
+    for path in recorded.glob(f"{stage}-*.npz"):
+        with np.load(path) as case:
+            inputs, wanted = ([case[name] for name in case if name.startswith(side)] for side in ("in", "out"))
+        outputs = backend.run(stage, *inputs)
+        errors += [_error(backend.numpy(got)[: len(want)], want) for got, want in zip(outputs, wanted, strict=True)]
+    return max(errors, default=np.inf)
+
+
+def _error(got: np.ndarray, want: np.ndarray) -> float:
+    if got.shape != want.shape or not np.isfinite(got).all():
+        return np.inf
+    return float(np.linalg.norm(got - want) / np.linalg.norm(want - want.mean()))
+
+
+def describe(plan: Plan) -> str:
+    return f"{plan.width}x{plan.height}, window of {plan.frames}"

@@ -1,0 +1,29 @@
+"""What ONNX Runtime and TensorRT have in common: each turns an exported stage into an engine that can be run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+
+from omega_core.backends.base import Array, Backend, Plan
+
+Engine = Callable[..., list[Array]]
+
+
+class Compiler(ABC):
+    name: str
+    identity: str
+    """Whatever makes an engine unfit when it changes: the library's version and the processor."""
+
+    @abstractmethod
+    def precisions(self, stage: str) -> tuple[str, ...]:
+        """Fastest first, ending in `float32`."""
+
+    @abstractmethod
+    def build(self, onnx: Path, precision: str, folder: Path) -> None:
+        """Leave an engine in `folder`."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> Engine: ...
+
+    @abstractmethod
+    def backend(self, plan: Plan, name: str, engines: dict[str, Engine]) -> Backend: ...

@@ -1,0 +1,106 @@
+"""Building, caching and checking engines. None is handed out before it has matched PyTorch in this process."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+from omega_core.backends import cache, check
+from omega_core.backends.base import Backend, Plan
+from omega_core.backends.compiler import Compiler, Engine
+from omega_core.errors import OmegaError, first_line
+from omega_core.model.catalogue import Checkpoint
+
+log = logging.getLogger("omega")
+
+
+class NotBuilt(Exception):
+    """An engine is missing from the cache, and building was not allowed."""
+
+
+class Refused(OmegaError):
+    """No precision gave an engine that matches PyTorch."""
+
+
+class Workshop:
+    def __init__(self, source: Checkpoint, plan: Plan, compiler: Compiler, may_build: bool) -> None:
+        self.source, self.plan, self.compiler, self.may_build = source, plan, compiler, may_build
+
+    def open(self, only_float32: bool = False) -> Backend:
+        """Each stage at the fastest precision that matches. Raises `NotBuilt` or `Refused`."""
+        chosen = {stage: self._best(stage, only_float32) for stage in self.plan.inputs()}
+        name = f"{self.compiler.name} ({', '.join(f'{stage} {kind}' for stage, (kind, _) in chosen.items())})"
+        return self.compiler.backend(self.plan, name, {stage: engine for stage, (_, engine) in chosen.items()})
+
+    def _best(self, stage: str, only_float32: bool) -> tuple[str, Engine]:
+        for precision in ("float32",) if only_float32 else self.compiler.precisions(stage):
+            outcome = self._engine(stage, precision)
+            if not isinstance(outcome, str):
+                return precision, outcome
+            reason = f"{self.compiler.name} {stage} in {precision} {outcome}"
+            log.warning("refused: %s", reason)
+        raise Refused(reason)
+
+    def _engine(self, stage: str, precision: str) -> Engine | str:
+        """A checked engine, or why there is none. A cached one that fails is rebuilt; a fresh one is refused for good."""
+        entry = cache.Entry(
+            f"{stage}-{precision}", self.source.digest, self.plan, self.compiler.name, self.compiler.identity
+        )
+        refusal = entry.folder / "refused.txt"
+        if entry.is_whole():
+            if refusal.exists():
+                return refusal.read_text()
+            if not isinstance(outcome := self._load(stage, precision, entry.folder), str):
+                return outcome
+            log.warning("the cached %s engine %s: it will be rebuilt", stage, outcome)
+            entry.discard()
+        if not self.may_build:
+            raise NotBuilt
+
+        def build(folder: Path) -> None:
+            self._recorded()
+            log.info("building %s %s in %s (%s)", self.compiler.name, stage, precision, check.describe(self.plan))
+            self._compile(stage, precision, folder)
+            if isinstance(outcome := self._load(stage, precision, folder), str):
+                for path in folder.iterdir():
+                    path.unlink()
+                refusal.write_text(outcome)
+
+        try:
+            entry.ensure(build)
+        except OmegaError:
+            raise
+        except Exception as error:  # not remembered: a full disk or a busy GPU may pass
+            return f"could not be built: {first_line(error)}"
+        return refusal.read_text() if refusal.exists() else self._load(stage, precision, entry.folder)
+
+    def _compile(self, stage: str, precision: str, folder: Path) -> None:
+        from omega_core.backends.export import export
+        from omega_core.model.checkpoint import load
+
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            onnx = Path(scratch) / "stage.onnx"
+            export(load(self.source), self.plan, stage, precision, onnx)
+            self.compiler.build(onnx, precision, folder)
+
+    def _load(self, stage: str, precision: str, folder: Path) -> Engine | str:
+        recorded = self._recorded()
+        try:
+            engine = self.compiler.load(folder)
+            error = check.error(self.compiler.backend(self.plan, "", {stage: engine}), stage, recorded)
+        except Exception as failure:  # each runtime has exception types of its own
+            return f"does not run: {first_line(failure)}"
+        allowed = check.TOLERANCE[precision]
+        return engine if error <= allowed else f"differs from PyTorch by {error:.1%} (at most {allowed:.0%} is allowed)"
+
+    def _recorded(self) -> Path:
+        def record(folder: Path) -> None:
+            from omega_core.backends.pytorch import PlainTorch
+            from omega_core.model.checkpoint import load
+
+            log.info("recording PyTorch's float32 answers (%s)", check.describe(self.plan))
+            check.record(PlainTorch(self.plan, load(self.source)), folder)
+
+        entry = cache.Entry("answers", self.source.digest, self.plan)
+        if not (self.may_build or entry.is_whole()):
+            raise NotBuilt
+        return entry.ensure(record)

@@ -1,0 +1,28 @@
+"""The ONNX export that ONNX Runtime and TensorRT both build from: static shapes, opset 18, types written in."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import onnxscript.optimizer
+import torch
+
+from omega_core.backends import lowering, stages
+from omega_core.backends.base import Plan
+from omega_core.model.network import Omega
+
+LARGEST_CONSTANT = 1 << 22
+"""Fold RoPE tables and position codes of up to this many numbers into constants."""
+
+
+def export(network: Omega, plan: Plan, stage: str, precision: str, path: Path) -> None:
+    """Write one stage as `path`, with its weights in a file beside it. Takes over `network`."""
+    module = stages.cut(lowering.lower(network, precision), padded=True)[stage]
+    examples = tuple(torch.ones(shape, dtype=getattr(torch, kind)) for shape, kind in plan.inputs()[stage])
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.onnx.export(module, examples, dynamo=True, opset_version=18, optimize=False, verbose=False)
+    assert program is not None
+    onnxscript.optimizer.optimize(program.model, input_size_limit=LARGEST_CONSTANT, output_size_limit=LARGEST_CONSTANT)
+    program.save(path, external_data=True)

@@ -1,0 +1,47 @@
+"""What this machine has, found without importing PyTorch where that can be avoided."""
+
+import ctypes
+import os
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+@cache
+def cpu_field(name: str) -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(name)), "")
+
+
+def cpu_has_bfloat16() -> bool:
+    return bool({"avx512_bf16", "amx_bf16"} & set(cpu_field("flags").split()))
+
+
+@cache
+def gpu() -> str | None:
+    """The name of the CUDA device that PyTorch can use."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    import torch
+
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else None
+
+
+@cache
+def tensorrt() -> ModuleType | None:
+    """The installed TensorRT bindings, if they are 10.3 or later or TensorRT for RTX."""
+    for name in ("tensorrt", "tensorrt_rtx", "tensorrt_rtx_bindings"):
+        try:
+            module = import_module(name)
+        except ImportError:
+            continue
+        if name != "tensorrt" or tuple(map(int, module.__version__.split(".")[:2])) >= (10, 3):
+            return module
+    return None

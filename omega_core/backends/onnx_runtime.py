@@ -1,0 +1,53 @@
+"""The stages in ONNX Runtime on a CPU. A warm start needs no PyTorch."""
+
+import logging
+import shutil
+from pathlib import Path
+
+import onnxruntime
+
+from omega_core.backends import machine
+from omega_core.backends.base import Array, Backend, Plan
+from omega_core.backends.compiler import Compiler, Engine
+
+
+class Sessions(Backend):
+    def __init__(self, plan: Plan, name: str, engines: dict[str, Engine]) -> None:
+        super().__init__(plan, name)
+        self.engines = engines
+
+    def run(self, stage: str, *inputs: Array) -> list[Array]:
+        return self.engines[stage](*inputs)
+
+
+class OnnxRuntime(Compiler):
+    name = "onnxruntime cpu"
+
+    def __init__(self, threads: int) -> None:
+        self.identity, self.threads = f"{onnxruntime.__version__} {machine.cpu_field('model name')}", threads
+
+    def precisions(self, stage: str) -> tuple[str, ...]:
+        return ("int8", "float32") if stage in ("encode", "fuse") else ("float32",)
+
+    def build(self, onnx: Path, precision: str, folder: Path) -> None:
+        if precision == "float32":
+            shutil.copytree(onnx.parent, folder, dirs_exist_ok=True)
+            return
+        from onnxruntime.quantization import quantize_dynamic
+
+        logging.disable(logging.WARNING)  # it advises, on the root logger, a step that the export has already taken
+        try:
+            quantize_dynamic(onnx, folder / onnx.name, ["MatMul"], per_channel=True, use_external_data_format=True)
+        finally:
+            logging.disable(logging.NOTSET)
+
+    def load(self, folder: Path) -> Engine:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = self.threads, 4
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the next stage
+        session = onnxruntime.InferenceSession(next(folder.glob("*.onnx")), options, ["CPUExecutionProvider"])
+        names = [tensor.name for tensor in session.get_inputs()]
+        return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+    def backend(self, plan: Plan, name: str, engines: dict[str, Engine]) -> Backend:
+        return Sessions(plan, name, engines)

@@ -1,0 +1,94 @@
+"""The stages in PyTorch, on a CPU or under CUDA graphs."""
+
+import platform
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from omega_core.backends import lowering, machine, stages
+from omega_core.backends.base import Array, Backend, Plan
+from omega_core.model.network import Omega
+
+
+class OnDevice(Backend):
+    """A backend whose arrays are PyTorch tensors."""
+
+    def __init__(self, plan: Plan, name: str, device: str) -> None:
+        super().__init__(plan, name)
+        self.device = device
+
+    def tensor(self, array: Array) -> Tensor:
+        if isinstance(array, Tensor):
+            return array
+        tensor = torch.from_numpy(np.array(array))
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device == "cuda" else tensor
+
+    def zeros(self, *shape: int) -> Tensor:
+        return torch.zeros(shape, device=self.device)
+
+    def numpy(self, array: Tensor) -> np.ndarray:
+        return array.cpu().numpy()
+
+
+class PlainTorch(OnDevice):
+    """The network exactly as it is defined: what every other backend is compared with."""
+
+    static = False
+
+    def __init__(self, plan: Plan, network: Omega, device: str = "cpu", name: str = "torch plain") -> None:
+        super().__init__(plan, name, device)
+        self.stages: dict[str, Callable[..., Sequence[Tensor]]] = dict(stages.cut(network.to(device), padded=False))
+
+    @torch.no_grad()
+    def run(self, stage: str, *inputs: Array) -> list[Array]:
+        return list(self.stages[stage](*map(self.tensor, inputs)))
+
+
+class FastTorch(PlainTorch):
+    """Takes over `network`: folds its constants, narrows its weights and picks kernels for the device."""
+
+    def __init__(self, plan: Plan, network: Omega, device: str, precision: str, threads: int) -> None:
+        if precision == "auto":
+            native = torch.cuda.get_device_capability()[0] >= 8 if device == "cuda" else machine.cpu_has_bfloat16()
+            precision = "bfloat16" if native else "float32"
+        torch.set_num_threads(threads)
+        lowering.lower(network, precision).dense_head.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if device == "cpu" and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available():
+            lowering.pack(network, plan.width * plan.height // 256)
+        super().__init__(plan, network, device, f"torch {device} {precision}")
+        if device == "cuda":
+            pool = torch.cuda.graph_pool_handle()
+            self.stages = {name: Graphed(stage, pool) for name, stage in self.stages.items()}
+
+
+class Graphed:
+    """Replays a stage as a CUDA graph, one for each length of window."""
+
+    def __init__(self, stage: Callable[..., Sequence[Tensor]], pool: Array) -> None:
+        self.stage, self.pool = stage, pool
+        self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]] = {}
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        length = len(inputs[0])
+        if length not in self.graphs:
+            self.graphs[length] = self._capture([tensor.clone() for tensor in inputs])
+        graph, slots, outputs = self.graphs[length]
+        for slot, tensor in zip(slots, inputs, strict=True):
+            slot.copy_(tensor)
+        graph.replay()
+        return [output.clone() for output in outputs]  # the graphs share memory, so the next replay may overwrite these
+
+    def _capture(self, slots: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]:
+        side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(
+            side
+        ):  # libraries choose kernels and allocate on the first calls, which cannot be captured
+            for _ in range(2):
+                self.stage(*slots)
+        torch.cuda.current_stream().wait_stream(side)
+        with torch.cuda.graph(graph, pool=self.pool, capture_error_mode="thread_local"):
+            outputs = self.stage(*slots)
+        return graph, slots, outputs

@@ -1,0 +1,1 @@
+"""Cameras, transforms and point clouds. Optical axes throughout: x right, y down, z forward."""

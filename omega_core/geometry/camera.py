@@ -1,0 +1,151 @@
+"""A real camera's calibration, and the centred pinhole camera that everything else works with."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from omega_core.errors import OmegaError
+
+COEFFICIENTS = {"plumb_bob": (4, 5, 8, 12, 14), "rational_polynomial": (4, 5, 8, 12, 14), "equidistant": (4,)}
+
+
+@dataclass(frozen=True)
+class Pinhole:
+    """Its axis goes through the image's centre. Pixel (0, 0) is the centre of the top left pixel."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def centre(self) -> np.ndarray:
+        return np.array([self.width - 1, self.height - 1]) / 2
+
+    @property
+    def focal(self) -> np.ndarray:
+        return np.array([self.fx, self.fy])
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.centre[0]], [0, self.fy, self.centre[1]], [0, 0, 1]])
+
+    def resized(self, width: int, height: int) -> "Pinhole":
+        return Pinhole(width, height, self.fx * width / self.width, self.fy * height / self.height)
+
+    def zoomed(self, factor: float) -> "Pinhole":
+        return replace(self, fx=self.fx * factor, fy=self.fy * factor)
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """(..., 3) to pixels (..., 2). Points behind the camera land far outside the image."""
+        z = points[..., 2:]
+        return np.where(z > 1e-9, points[..., :2] / np.maximum(z, 1e-9) * self.focal + self.centre, -1e6)
+
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """Pixels (..., 2) to points at depth 1."""
+        return np.concatenate([(pixels - self.centre) / self.focal, np.ones_like(pixels[..., :1])], -1)
+
+    def unproject(self, depth: np.ndarray) -> np.ndarray:
+        """A depth image of this view, at any size, to float32 points (H, W, 3)."""
+        camera = self.resized(depth.shape[1], depth.shape[0])
+        x, y = (
+            (np.arange(n, dtype=np.float32) - (n - 1) / 2) / float(f)
+            for n, f in zip(camera.size, camera.focal, strict=True)
+        )
+        return cv2.merge([depth * x, depth * y[:, None], depth])
+
+    def contains(self, pixels: np.ndarray, margin: float = 0) -> np.ndarray:
+        return (np.abs(pixels - self.centre) <= self.centre - margin).all(-1)
+
+    def sample(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        """The nearest values at this view's pixels (..., 2), from an image of the view at any size."""
+        size = np.array(image.shape[1::-1])
+        at = np.clip((pixels + 0.5) * (size / self.size), 0, size - 1).astype(np.intp)
+        return image[at[..., 1], at[..., 0]]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = ()
+    model: str = "plumb_bob"
+    size: tuple[int, int] | None = None
+    """(width, height) of the images that it describes; None for those that it comes with."""
+
+    def __post_init__(self) -> None:
+        if not (
+            np.isfinite([self.fx, self.fy, self.cx, self.cy, *self.distortion]).all() and min(self.fx, self.fy) > 0
+        ):
+            raise OmegaError("a calibration needs finite numbers and positive focal lengths")
+        if self.model not in COEFFICIENTS:
+            raise OmegaError(f"distortion model '{self.model}' is not one of {', '.join(COEFFICIENTS)}")
+        if self.distortion and len(self.distortion) not in COEFFICIENTS[self.model]:
+            raise OmegaError(f"{self.model} takes {COEFFICIENTS[self.model]} coefficients, not {len(self.distortion)}")
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def fitted(self, width: int, height: int) -> "Calibration":
+        """The calibration for images of this size, which may be scaled copies of the calibrated ones."""
+        x, y = (width / self.size[0], height / self.size[1]) if self.size else (1.0, 1.0)
+        if self.size and not math.isclose(x, y, rel_tol=0.01):
+            raise OmegaError(
+                f"the calibration is for {self.size[0]}x{self.size[1]} images, but they are {width}x{height}"
+            )
+        fitted = self.scaled(x, y, (width, height))
+        if not (0.15 < fitted.cx / width < 0.85 and 0.15 < fitted.cy / height < 0.85):
+            raise OmegaError(
+                f"principal point ({fitted.cx:g}, {fitted.cy:g}) is not near the middle of a {width}x{height} image"
+            )
+        if not 0.1 < fitted.fx / width < 50:
+            raise OmegaError(f"a focal length of {fitted.fx:g} pixels does not fit a {width}x{height} image")
+        return fitted
+
+    def scaled(self, x: float, y: float, size: tuple[int, int] | None) -> "Calibration":
+        cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return replace(self, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy, size=size)
+
+    def project(self, rays: np.ndarray) -> np.ndarray:
+        """Points at depth 1, (N, 3), to raw pixels (N, 2)."""
+        rays, zero = rays.reshape(-1, 1, 3).astype(np.float64), np.zeros(3)
+        project = cv2.fisheye.projectPoints if self.model == "equidistant" else cv2.projectPoints
+        return project(rays, zero, zero, self.matrix, self.coefficients)[0].reshape(-1, 2)
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        return np.array(self.distortion or (0.0,) * 4)
+
+
+def from_camera_info(
+    size: tuple[int, int],
+    k: Sequence[float],
+    p: Sequence[float],
+    d: Sequence[float],
+    model: str,
+    binning: tuple[int, int] = (0, 0),
+    roi: tuple[int, int, int, int] = (0, 0, 0, 0),
+    rectified: bool = False,
+) -> Calibration | None:
+    """The calibration in the fields of a CameraInfo, or None if neither K nor P is valid. `roi` is x, y, width, height."""
+    raw, ideal = [float(k[i]) for i in (0, 4, 2, 5)], [float(p[i]) for i in (0, 5, 2, 6)]
+    raw_valid, ideal_valid = (np.isfinite(values).all() and min(values) > 0 for values in (raw, ideal))
+    if not (raw_valid or ideal_valid):
+        return None
+    fx, fy, cx, cy = raw if raw_valid and not (rectified and ideal_valid) else ideal
+    distorted = raw_valid and not rectified and (any(d) or model == "equidistant")
+    lens = (tuple(map(float, d)), model or "plumb_bob") if distorted else ((), "plumb_bob")
+    width, height = roi[2:] if all(roi[2:]) else size
+    x, y = (max(1, value) for value in binning)
+    binned = (width // x, height // y) if width and height else None
+    return Calibration(fx, fy, cx - roi[0], cy - roi[1], *lens).scaled(1 / x, 1 / y, binned)

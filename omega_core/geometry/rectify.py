@@ -1,0 +1,87 @@
+"""From a real camera's images to a centred pinhole view. The view keeps the camera's axes: nothing is rotated."""
+
+import math
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from omega_core.errors import OmegaError
+from omega_core.geometry.camera import Calibration, Pinhole
+from omega_core.model.config import Config
+
+MIN_SIDE, MAX_PIXELS = 64, 1 << 27
+TRACKING_PIXELS = 640 * 480
+WIDEST_HALF_VIEW = math.radians(50)
+GUESSED_VIEW = math.radians(65)
+"""Across the long side, for a camera about which nothing is known."""
+
+
+def check_size(width: int, height: int) -> None:
+    if min(width, height) < MIN_SIDE or width * height > MAX_PIXELS:
+        raise OmegaError(
+            f"a {width}x{height} image is outside the limits: {MIN_SIDE} pixels a side to {MAX_PIXELS:,} pixels"
+        )
+
+
+class Rectifier:
+    """`camera` is the view that corners are tracked in. The network sees the same view at `network_size`."""
+
+    def __init__(
+        self, size: tuple[int, int], calibration: Calibration | None, config: Config, mask: np.ndarray | None = None
+    ) -> None:
+        width, height = size
+        check_size(width, height)
+        guess = max(size) / 2 / math.tan(GUESSED_VIEW / 2)
+        self.lens = (calibration or Calibration(guess, guess, (width - 1) / 2, (height - 1) / 2)).fitted(width, height)
+        half = np.array([self._half_extent(axis) for axis in (0, 1)])
+        half = np.minimum(half, 2 * half[::-1])  # the network takes shapes from 1:2 to 2:1
+        budget = max(TRACKING_PIXELS, config.resolution**2)
+        focal = min(math.sqrt(self.lens.fx * self.lens.fy), math.sqrt(budget / (4 * half.prod())))
+        columns, rows = (round(2 * extent * focal) for extent in half)
+        self.camera = Pinhole(columns, rows, focal, focal)
+        self.network_size, self._resample = config.input_size(columns, rows), config.resample
+        self._stride = max(1, int(min(self.lens.fx, self.lens.fy) / focal + 0.3))
+        self._shrunk = width // self._stride, height // self._stride
+        self._map = self._lookup(self.camera, self._shrunk)
+        usable = np.full(self._shrunk[::-1], 255, np.uint8)
+        if mask is not None:
+            if not math.isclose(mask.shape[1] / mask.shape[0], width / height, rel_tol=0.02):
+                raise OmegaError(f"the mask is {mask.shape[1]}x{mask.shape[0]}, but the images are {width}x{height}")
+            usable = cv2.resize(mask, self._shrunk, interpolation=cv2.INTER_AREA)
+        self.valid = cv2.remap(usable, self._map, None, cv2.INTER_NEAREST) > 127  # type: ignore[call-overload]
+        """Where the view shows unmasked parts of the image."""
+
+    def rectify(self, image: np.ndarray) -> np.ndarray:
+        if self._stride > 1:
+            image = cv2.resize(image, self._shrunk, interpolation=cv2.INTER_AREA)
+        return cv2.remap(image, self._map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+    def for_network(self, view: np.ndarray) -> np.ndarray:
+        if self._resample == "area":
+            return cv2.resize(view, self.network_size, interpolation=cv2.INTER_AREA)
+        return np.asarray(Image.fromarray(view).resize(self.network_size, Image.Resampling.BICUBIC))
+
+    def rectify_depth(self, depth: np.ndarray) -> np.ndarray:
+        """A depth image registered to the camera, at any size, on the network's grid. NaN where it has no value."""
+        lookup = self._lookup(self.camera.resized(*self.network_size), (depth.shape[1], depth.shape[0]))
+        seen = cv2.remap(depth, lookup, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        return np.where(np.isfinite(seen) & (seen > 0), seen, np.float32(np.nan))
+
+    def _half_extent(self, axis: int) -> float:
+        """Tangent of half the view along an axis: the mean of its two sides, or as far as the lens model holds."""
+        assert self.lens.size is not None
+        tangents = np.linspace(0, math.tan(WIDEST_HALF_VIEW), 2000)
+        rays = np.zeros((2, len(tangents), 3))
+        rays[..., axis], rays[..., 2] = [tangents, -tangents], 1
+        ahead, behind = self.lens.project(rays)[:, axis].reshape(2, -1)
+        span = ahead - behind
+        rising = np.logical_and.accumulate(np.diff(span, prepend=-1) > 0)
+        return float(np.interp(self.lens.size[axis], span[rising], tangents[rising]))
+
+    def _lookup(self, camera: Pinhole, size: tuple[int, int]) -> np.ndarray:
+        """For each pixel of `camera`, where it lies in the camera's image scaled to `size`, (H, W, 2)."""
+        assert self.lens.size is not None
+        lens = self.lens.scaled(size[0] / self.lens.size[0], size[1] / self.lens.size[1], size)
+        make = cv2.fisheye.initUndistortRectifyMap if lens.model == "equidistant" else cv2.initUndistortRectifyMap
+        return cv2.merge(make(lens.matrix, lens.coefficients, np.eye(3), camera.matrix, camera.size, cv2.CV_32FC1))

@@ -1,0 +1,89 @@
+"""Rigid and similarity transforms as 4x4 matrices, named `a_from_b`. Leading dimensions broadcast."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+BODY_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+"""REP 103: a body has x forward and z up."""
+
+
+def compose(linear: np.ndarray, translation: np.ndarray) -> np.ndarray:
+    matrix = np.zeros((*np.shape(translation)[:-1], 4, 4))
+    matrix[..., :3, :3], matrix[..., :3, 3], matrix[..., 3, 3] = linear, translation, 1
+    return matrix
+
+
+def rigid_from_quaternion(translation: np.ndarray, xyzw: np.ndarray) -> np.ndarray:
+    return compose(Rotation.from_quat(xyzw).as_matrix(), translation)
+
+
+def quaternion(rigid: np.ndarray) -> np.ndarray:
+    """The rotation as xyzw."""
+    return Rotation.from_matrix(rigid[..., :3, :3]).as_quat()
+
+
+def from_step(step: np.ndarray) -> np.ndarray:
+    """The transform of (translation 3, rotation vector 3), with an optional seventh value, the log of its scale."""
+    linear = Rotation.from_rotvec(step[..., 3:6]).as_matrix()
+    return compose(linear * np.exp(step[..., 6, None, None]) if step.shape[-1] == 7 else linear, step[..., :3])
+
+
+def to_step(rigid: np.ndarray) -> np.ndarray:
+    """The inverse of `from_step`, for a rigid transform."""
+    return np.concatenate([rigid[..., :3, 3], Rotation.from_matrix(rigid[..., :3, :3]).as_rotvec()], -1)
+
+
+def invert(transform: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(transform)
+
+
+def scale_of(similarity: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(similarity[..., :3, 0], axis=-1)
+
+
+def rigid_part(similarity: np.ndarray) -> np.ndarray:
+    return compose(similarity[..., :3, :3] / scale_of(similarity)[..., None, None], similarity[..., :3, 3])
+
+
+def scaling(factor: float) -> np.ndarray:
+    return np.diag([factor, factor, factor, 1.0])
+
+
+def angle(rigid: np.ndarray) -> np.ndarray:
+    """How far the transform turns, in radians."""
+    return np.arccos(np.clip((np.einsum("...ii", rigid[..., :3, :3]) - 1) / 2, -1, 1))
+
+
+def length(transform: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(transform[..., :3, 3], axis=-1)
+
+
+def apply(transform: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """One transform on many points (..., 3), or one for each point."""
+    if transform.ndim == 2:
+        return points @ transform[:3, :3].T + transform[:3, 3]
+    return np.einsum("...ij,...j->...i", transform[..., :3, :3], points) + transform[..., :3, 3]
+
+
+def skew(vectors: np.ndarray) -> np.ndarray:
+    """Matrices that take the cross product with each vector."""
+    matrix = np.zeros((*vectors.shape, 3))
+    matrix[..., [2, 0, 1], [1, 2, 0]], matrix[..., [1, 2, 0], [2, 0, 1]] = vectors, -vectors
+    return matrix
+
+
+def adjoint(transform: np.ndarray) -> np.ndarray:
+    """(..., 7, 7): carries a small step from the right of a similarity to its left."""
+    rotation, translation = rigid_part(transform)[..., :3, :3], transform[..., :3, 3]
+    matrix = np.zeros((*transform.shape[:-2], 7, 7))
+    matrix[..., :3, :3], matrix[..., 3:6, 3:6], matrix[..., 6, 6] = transform[..., :3, :3], rotation, 1
+    matrix[..., :3, 3:6], matrix[..., :3, 6] = skew(translation) @ rotation, -translation
+    return matrix
+
+
+def levelling(up: np.ndarray) -> np.ndarray:
+    """The smallest rotation, as a 4x4 matrix, that turns `up` into +z."""
+    axis = np.cross(up, [0, 0, 1])
+    sine = np.linalg.norm(axis)
+    axis = axis / sine if sine > 1e-9 else np.array([1.0, 0, 0])
+    return from_step(np.concatenate([np.zeros(3), axis * np.arctan2(sine, up[2])]))

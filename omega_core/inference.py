@@ -1,0 +1,101 @@
+"""Running the network on one window after another, without computing any frame twice."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from omega_core.backends.base import Array, Backend
+from omega_core.geometry.transforms import invert, rigid_from_quaternion
+from omega_core.model.config import LEADING
+from omega_core.window import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """The network's answer for a window, in that window's own origin and unit."""
+
+    window: Window
+    cameras: np.ndarray
+    """(S, 9): camera_from_first as translation and xyzw quaternion; vertical and horizontal view in radians."""
+    tokens: np.ndarray
+    """(17, 2 width): the newest frame's camera token, then its registers."""
+    appearance: np.ndarray
+    """(h, w, width): the newest frame's encoder tokens."""
+    depth: np.ndarray | None = None
+    """(H, W), of the newest frame."""
+    confidence: np.ndarray | None = None
+    early: np.ndarray | None = None
+    """(h, w, width): the newest frame's patch tokens after the first round that the dense head reads."""
+    embedding: np.ndarray | None = None
+
+    def is_sound(self) -> bool:
+        arrays = [self.cameras, self.tokens, self.appearance, self.depth, self.confidence, self.embedding]
+        finite = all(array is None or np.isfinite(array).all() for array in arrays)
+        turns = np.linalg.norm(self.cameras[:, 3:7], axis=1).min() > 1e-6
+        return bool(finite and turns and (self.depth is None or self.depth.min() > 0))
+
+    def camera_from_newest(self, index: int) -> np.ndarray:
+        camera, newest = (rigid_from_quaternion(row[:3], row[3:7]) for row in self.cameras[[index, -1]])
+        return camera @ invert(newest)
+
+
+class Predictor:
+    """Keeps each frame's encoding while it is in the window and, for causal weights, its keys and values."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.plan = backend, backend.plan
+        self._forget()
+
+    def predict(self, window: Window, depth: bool = True) -> Prediction:
+        """`depth=False` skips the dense head."""
+        backend, config = self.backend, self.plan.config
+        self._patches = {
+            view.id: self._patches[view.id] if view.id in self._patches else backend.run("encode", view.image)[0]
+            for view in window.views
+        }
+        ids = list(self._patches)
+        taps = self._extend(ids) if config.causal else self._fuse(ids)
+        dense = [backend.numpy(array) for array in backend.run("depth", taps)] if depth else [None, None]
+        embedding = self._run_on_window("text", self._tokens, len(ids))[0] if config.text_width else None
+        prediction = Prediction(
+            window,
+            cameras=np.array(backend.numpy(self._cameras[: len(ids)]), np.float64),
+            tokens=np.array(backend.numpy(self._tokens[len(ids) - 1])),
+            appearance=backend.numpy(self._patches[ids[-1]][0]),
+            depth=dense[0],
+            confidence=dense[1],
+            early=backend.numpy(taps[0, ..., : config.width]) if depth else None,
+            embedding=None if embedding is None else backend.numpy(embedding),
+        )
+        if not prediction.is_sound():
+            self._forget()  # a NaN in the cache would outlive the window that made it
+        return prediction
+
+    def _forget(self) -> None:
+        zeros, frames, config = self.backend.zeros, self.plan.frames, self.plan.config
+        self._patches: dict[int, Array] = {}
+        self._cached: list[int] = []
+        self._cameras, self._tokens = zeros(frames, 9), zeros(frames, LEADING, 2 * config.width)
+        self._slots = zeros(*self.plan.inputs()["fuse"][1 if config.causal else 0][0])
+
+    def _fuse(self, ids: list[int]) -> Array:
+        for slot, key in enumerate(ids):
+            self._slots[slot] = self._patches[key][0]
+        cameras, tokens, taps = self._run_on_window("fuse", self._slots, len(ids))
+        self._cameras[: len(ids)], self._tokens[: len(ids)] = cameras[: len(ids)], tokens[: len(ids)]
+        return taps
+
+    def _extend(self, ids: list[int]) -> Array:
+        """Run the frames that follow the part of the window that the cache already holds."""
+        start = 0
+        while start < min(len(self._cached), len(ids) - 1) and self._cached[start] == ids[start]:
+            start += 1
+        for slot in range(start, len(ids)):
+            inputs = self._patches[ids[slot]], self._slots, np.array([slot], np.int32)
+            camera, tokens, taps, entry = self.backend.run("fuse", *inputs)
+            self._cameras[slot], self._tokens[slot], self._slots[slot] = camera[0], tokens[0], entry[0]
+        self._cached = ids
+        return taps
+
+    def _run_on_window(self, stage: str, slots: Array, count: int) -> list[Array]:
+        return self.backend.run(stage, slots if self.backend.static else slots[:count], np.array([count], np.int32))

@@ -1,0 +1,78 @@
+"""Folders of images, and folders in the TUM layout."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from natsort import natsorted, ns
+
+from omega_core.errors import OmegaError
+from omega_core.frame import SECOND, Frame
+from omega_core.io.footage import Footage
+from omega_core.io.images import SUFFIXES, read_image, upright_size
+from omega_core.io.tables import read_listing
+
+log = logging.getLogger("omega")
+
+MAX_PHOTOS = 24
+"""Up to this many images are taken for photographs in any order; more for a sequence in the order of their names."""
+FOLDER_RATE = 10
+
+
+def read_tum(folder: Path) -> Footage:
+    listing = read_listing(folder / "rgb.txt")
+    if not listing:
+        raise OmegaError(f"{folder / 'rgb.txt'} lists no images")
+    if missing := [path for _, path in listing if not path.is_file()]:
+        raise OmegaError(f"{folder / 'rgb.txt'} lists {len(missing)} files that do not exist, such as {missing[0]}")
+    return Footage(_frames(listing), len(listing))
+
+
+def image_files(folder: Path) -> list[Path]:
+    """In natural order, without hidden and stray files."""
+    files = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith("."))
+    return natsorted(files, key=lambda path: path.stem, alg=ns.IGNORECASE | (ns.FLOAT if _named_by_time(folder) else 0))
+
+
+def _named_by_time(folder: Path) -> bool:
+    return all(path.stem.replace(".", "", 1).isdigit() for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+
+
+def read_images(paths: Sequence[Path]) -> Footage:
+    """Stamps count up from 0 at `FOLDER_RATE`. Mixed sizes are scaled, and mixed shapes cropped, to one view."""
+    sizes = {}
+    for path in paths:
+        try:
+            sizes[path] = upright_size(path)
+        except OmegaError as error:
+            log.warning("skipped: %s", error)
+    if not sizes:
+        raise OmegaError(f"none of the images in {paths[0].parent} is readable")
+    shapes = np.array([np.divide(size, max(size)) for size in sizes.values()])
+    long_side = np.median([max(size) for size in sizes.values()])
+    width, height = (shapes.min(0) * long_side).round().astype(int).tolist()
+    listing = [(index * SECOND // FOLDER_RATE, path) for index, path in enumerate(sizes)]
+    frames = (Frame(frame.stamp, _fit(frame.image, long_side, width, height)) for frame in _frames(listing))
+    return Footage(frames, len(listing), photos=len(listing) <= MAX_PHOTOS)
+
+
+def _frames(listing: Sequence[tuple[int, Path]]) -> Iterator[Frame]:
+    for stamp, path in listing:
+        try:
+            yield Frame(stamp, read_image(path))
+        except OmegaError as error:
+            log.warning("skipped: %s", error)
+
+
+def _fit(image: np.ndarray, long_side: float, width: int, height: int) -> np.ndarray:
+    if image.shape[:2] == (height, width):
+        return image
+    zoom = max(image.shape[:2]) / long_side
+    top, left = (
+        max(0, round((have - want * zoom) / 2)) for have, want in zip(image.shape, (height, width), strict=False)
+    )
+    return cv2.resize(
+        image[top : len(image) - top, left : image.shape[1] - left], (width, height), interpolation=cv2.INTER_AREA
+    )

@@ -1,0 +1,82 @@
+"""The text tables of the TUM layout: lists of files, and trajectories."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from omega_core.errors import OmegaError
+from omega_core.frame import SECOND
+from omega_core.geometry import transforms as tf
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise OmegaError(f"cannot read {path}: {getattr(error, 'strerror', None) or 'it is not UTF-8 text'}") from error
+
+
+def rows(path: Path, columns: int = 0) -> Iterator[tuple[str, list[str]]]:
+    """Each line's place, for errors, and its fields. A first line of column names is left out."""
+    first = True
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        line = line.strip(" \t,;")
+        if line and not line.lstrip('"').startswith("#"):
+            fields = [field.strip('"') for field in re.split(r"\s*[,;]\s*|\s+", line, maxsplit=max(columns - 1, 0))]
+            if not (first and not re.search(r"\d", line)):
+                yield f"{path}, line {number}", fields
+            first = False
+
+
+def numbers(where: str, fields: list[str]) -> list[float]:
+    try:
+        values = [float(field) for field in fields]
+    except ValueError as error:
+        raise OmegaError(f"{where}: {error}") from error
+    if not np.isfinite(values).all():
+        raise OmegaError(f"{where}: a number is not finite")
+    return values
+
+
+def _stamp(where: str, text: str) -> int:
+    if abs(numbers(where, [text])[0]) > 9e9:
+        raise OmegaError(f"{where}: the stamp {text} is not in seconds")
+    return int(Decimal(text) * SECOND)
+
+
+def format_stamp(stamp: int) -> str:
+    """Seconds, with six decimals or as many more as it takes."""
+    return f"{Decimal(stamp).scaleb(-9):.{9 if stamp % 1000 else 6}f}"
+
+
+def read_listing(path: Path) -> list[tuple[int, Path]]:
+    """Lines of `stamp filename`, in order of time."""
+    listing = []
+    for where, fields in rows(path, columns=2):
+        if len(fields) != 2:
+            raise OmegaError(f"{where}: expected a stamp and a file name")
+        listing.append((_stamp(where, fields[0]), path.parent / fields[1].replace("\\", "/")))
+    return sorted(listing)
+
+
+def read_trajectory(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Lines of `stamp tx ty tz qx qy qz qw`, as stamps (N,) and poses (N, 4, 4) in order of time."""
+    table = []
+    for where, fields in rows(path):
+        if len(fields) != 8:
+            raise OmegaError(f"{where}: expected 8 numbers (stamp tx ty tz qx qy qz qw), not {len(fields)}")
+        values = numbers(where, fields[1:])
+        if abs(np.linalg.norm(values[3:]) - 1) > 0.05:
+            raise OmegaError(f"{where}: the last four numbers are not a unit quaternion")
+        table.append((_stamp(where, fields[0]), values))
+    if not table:
+        raise OmegaError(f"{path} holds no poses")
+    stamps, poses = (np.array(column) for column in zip(*sorted(table), strict=True))
+    return stamps, tf.rigid_from_quaternion(poses[:, :3], poses[:, 3:])
+
+
+def pose_line(stamp: int, pose: np.ndarray) -> str:
+    return " ".join([format_stamp(stamp), *(f"{value:.7f}" for value in (*pose[:3, 3], *tf.quaternion(pose)))]) + "\n"

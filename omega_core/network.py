@@ -1,0 +1,39 @@
+"""The network as the pipeline uses it: a checkpoint, on whichever backend is best at the moment."""
+
+import hashlib
+
+from omega_core.backends.base import Plan
+from omega_core.backends.provider import Provider
+from omega_core.inference import Prediction, Predictor
+from omega_core.model.catalogue import find
+from omega_core.settings import Settings
+from omega_core.window import Window
+
+PREPROCESSING = "centred pinhole 1"
+"""Change this with any change to what the network is shown for a given frame."""
+
+
+class Network:
+    def __init__(self, settings: Settings, background: bool = False) -> None:
+        """`background` builds missing engines in another process meanwhile."""
+        source = find(settings.model)
+        self.config, self._frames = source.config, settings.window
+        self._provider = Provider(source, settings, background)
+        self._predictor: Predictor | None = None
+        period = settings.window_period if settings.window_rule == "stamps" else None
+        facts = source.digest, self.config.resolution, PREPROCESSING, settings.window, settings.window_rule, period
+        self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+    @property
+    def backend_name(self) -> str:
+        return self._provider.backend.name if self._provider.backend else ""
+
+    def predict(self, window: Window, depth: bool = True) -> Prediction:
+        height, width = window.newest.image.shape[:2]
+        backend = self._provider.get(Plan(self.config, width, height, self._frames))
+        if self._predictor is None or self._predictor.backend is not backend:
+            self._predictor = Predictor(backend)
+        return self._predictor.predict(window, depth)
+
+    def close(self) -> None:
+        self._provider.close()

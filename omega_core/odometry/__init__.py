@@ -1,0 +1,1 @@
+"""Placing each frame: corner tracks, poses, bundle adjustment, depth and metres."""

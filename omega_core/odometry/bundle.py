@@ -1,0 +1,164 @@
+"""Bundle adjustment, with the network's depth as a soft prior that has one free scale for each keyframe."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from omega_core.geometry import transforms as tf
+from omega_core.mapping.atlas import Atlas
+from omega_core.odometry.pose import INLIER, pose_slopes, projection_slopes, whitening
+
+PRIOR_NOISE = 0.2
+"""Of log depth. It is above the network's error, because that error repeats from one keyframe to the next."""
+UNKNOWN_DEPTH = 0.5
+"""Share of its range by which a landmark with neither prior nor parallax is uncertain."""
+FOCAL_NOISE = 0.3
+UNKNOWNS = 8
+"""For each keyframe: translation, rotation, log scale of its priors, and the log focal length that all share."""
+
+
+class Bundle:
+    """Adjusts the `free` keyframes and all their landmarks. The `held` keyframes lend their sightings and stay put."""
+
+    def __init__(self, atlas: Atlas, free: Sequence[int], held: Sequence[int], focal: bool = False) -> None:
+        self.atlas, self.free, self.focal = atlas, len(free), focal
+        self.keyframes = [atlas.keyframes[index] for index in (*free, *held)]
+        self.ids = np.unique(np.concatenate([keyframe.seen["id"] for keyframe in self.keyframes[: len(free) or None]]))
+        slots = np.full(atlas.count, -1)
+        slots[self.ids] = np.arange(len(self.ids))
+        self.used = [slots[keyframe.seen["id"]] >= 0 for keyframe in self.keyframes]
+        self.seen = np.concatenate(
+            [keyframe.seen[used] for keyframe, used in zip(self.keyframes, self.used, strict=True)]
+        )
+        self.starts = np.cumsum([0, *map(np.count_nonzero, self.used)])
+        self.viewer, self.landmark = np.arange(len(self.keyframes)).repeat(np.diff(self.starts)), slots[self.seen["id"]]
+        self.camera, self.points = atlas.camera, atlas.landmarks["point"][self.ids]
+        self.poses, self.log_scales = atlas.poses([*free, *held]), np.array([k.log_scale for k in self.keyframes])
+        self.white = whitening(self.seen["covariance"].astype(np.float64))
+        count = len(self.seen)
+        self.by_landmark = sparse.csc_matrix(
+            (np.ones(count), self.landmark, np.arange(count + 1)), (len(self.ids), count)
+        )
+        self.focal_noise = np.inf
+        """Standard deviation of the log focal length, after an adjustment that was free to change it."""
+
+    def adjust(self, steps: int) -> None:
+        if not len(self.ids):
+            return
+        for _ in range(steps):
+            covariances = self._step()
+        if not (np.isfinite(self.points).all() and np.isfinite(self.poses).all()):
+            return
+        landmarks = self.atlas.landmarks
+        self.atlas.camera, landmarks["point"][self.ids], landmarks["covariance"][self.ids] = (
+            self.camera,
+            self.points,
+            covariances,
+        )
+        wrong = np.linalg.norm(self._errors()[1][:, :2], axis=1) > INLIER
+        np.subtract.at(landmarks["sightings"], self.seen["id"][wrong], 1)
+        for index, keyframe in enumerate(self.keyframes):
+            keyframe.anchor.pose, keyframe.log_scale = self.poses[index].copy(), float(self.log_scales[index])
+            dropped = np.flatnonzero(self.used[index])[wrong[self.starts[index] : self.starts[index + 1]]]
+            keyframe.seen = np.delete(keyframe.seen, dropped)
+
+    def _errors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each sighting's point in its camera, and its errors in x, y and log depth, in standard deviations."""
+        points = tf.apply(tf.invert(self.poses)[self.viewer], self.points[self.landmark])
+        image = np.einsum("nij,nj->ni", self.white, self.camera.project(points) - self.seen["pixel"])
+        depth = np.log(np.maximum(points[:, 2], 1e-9)) - self.log_scales[self.viewer] - self.seen["prior"]
+        return points, np.column_stack([image, np.nan_to_num(depth) / PRIOR_NOISE])
+
+    def _linearise(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Robustly weighted errors (N, 3, 1), their slopes against the point and the keyframe, and each point's range."""
+        points, errors = self._errors()
+        ahead, has_prior = points[:, 2] > 1e-6, np.isfinite(self.seen["prior"])
+        image = ahead / np.sqrt(1 + (errors[:, :2] ** 2).sum(1) / 1.5**2)
+        prior = (ahead & has_prior) / np.sqrt(1 + errors[:, 2] ** 2)
+        white, z = self.white * image[:, None, None], np.maximum(points[:, 2], 1e-6)
+        slopes = np.zeros((len(points), 3, 3))
+        slopes[:, :2], slopes[:, 2, 2] = white @ projection_slopes(self.camera, points), prior / (PRIOR_NOISE * z)
+        moving = len(points) if self.focal else self.starts[self.free]
+        of_keyframe = np.zeros((moving, 3, UNKNOWNS))
+        of_keyframe[..., :6] = pose_slopes(slopes[:moving], points[:moving])
+        of_keyframe[:, 2, 6] = -prior[:moving] / PRIOR_NOISE
+        if self.focal:
+            of_keyframe[:, :2, 7] = np.einsum("nij,nj->ni", white, points[:, :2] / z[:, None] * self.camera.focal)
+        of_point = slopes @ self.poses[:, :3, :3].transpose(0, 2, 1).copy()[self.viewer]
+        ranges = self._per_landmark(np.linalg.norm(points, axis=1)) / np.bincount(self.landmark) + 1e-9
+        return (errors * np.column_stack([image, image, prior]))[..., None], of_point, of_keyframe, ranges
+
+    def _per_landmark(self, values: np.ndarray) -> np.ndarray:
+        flat = values.reshape(len(values), -1)
+        summing = self.by_landmark if len(values) == len(self.seen) else self.by_landmark[:, : len(values)]
+        return (summing @ flat).reshape(-1, *values.shape[1:])
+
+    def _step(self) -> np.ndarray:
+        """One Gauss-Newton step, with the points eliminated first. Returns the points' covariances."""
+        errors, of_point, of_keyframe, ranges = self._linearise()
+        transposed = of_point.transpose(0, 2, 1).copy()
+        information = (
+            self._per_landmark(transposed @ of_point) + np.eye(3) / (UNKNOWN_DEPTH * ranges[:, None, None]) ** 2
+        )
+        covariances = _inverse(information)
+        gradient = self._per_landmark(transposed @ errors)
+        if len(of_keyframe):
+            coupling = of_keyframe.transpose(0, 2, 1) @ of_point[: len(of_keyframe)]
+            step, pull = self._solve_keyframes(errors, of_keyframe, coupling, covariances, gradient)
+            gradient += pull
+            self.poses[: len(step)] = self.poses[: len(step)] @ tf.from_step(step[:, :6])
+            self.log_scales[: len(step)] += step[:, 6]
+            self.camera = self.camera.zoomed(float(np.exp(step[0, 7])))
+        moves = -(covariances @ gradient)[..., 0]
+        self.points = self.points + moves / np.maximum(1, np.linalg.norm(moves, axis=1) / (0.4 * ranges))[:, None]
+        return covariances
+
+    def _solve_keyframes(
+        self,
+        errors: np.ndarray,
+        slopes: np.ndarray,
+        coupling: np.ndarray,
+        covariances: np.ndarray,
+        gradient: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The keyframes' step (K, 8), and what it adds to the points' gradient."""
+        count = len(self.keyframes) if self.focal else self.free
+        starts, landmark = self.starts[: count + 1], self.landmark[: len(slopes)]
+        shape = (UNKNOWNS * count, 3 * len(self.ids))
+        coupled = sparse.bsr_matrix((coupling, landmark, starts), shape)
+        carried = sparse.bsr_matrix((coupling @ covariances[landmark], landmark, starts), shape)
+        own = [
+            (slopes[a:b].reshape(-1, UNKNOWNS), errors[a:b].ravel()) for a, b in zip(starts, starts[1:], strict=False)
+        ]
+        blocks = np.array([rows.T @ rows for rows, _ in own])
+        blocks += (1e-6 * blocks + 1e-3) * np.eye(UNKNOWNS)
+        system = sparse.bsr_matrix((blocks, np.arange(count), np.arange(count + 1))) - carried @ coupled.T
+        right = np.concatenate([rows.T @ error for rows, error in own]) - carried @ gradient.ravel()
+        spread = self._unknowns(count)
+        prior = np.zeros(spread.shape[1])
+        prior[-1] = 1 / FOCAL_NOISE**2
+        reduced = (spread.T @ system @ spread + sparse.diags(prior)).tocsc()
+        solution = spsolve(reduced, np.column_stack([-spread.T @ right, prior > 0]))
+        if self.focal:
+            self.focal_noise = float(np.sqrt(abs(solution[-1, 1])))
+        step = spread @ solution[:, 0] / max(1, abs(solution[-1, 0]) / 0.15)
+        return step.reshape(count, UNKNOWNS), (coupled.T @ step).reshape(-1, 3, 1)
+
+    def _unknowns(self, count: int) -> sparse.csr_matrix:
+        """Spreads the real unknowns (seven for each free keyframe, then the focal length) over the keyframes' eight."""
+        rows = np.arange(UNKNOWNS * count).reshape(count, UNKNOWNS)
+        own, shared = rows[: self.free, :7].ravel(), rows[: count * self.focal, 7]
+        columns = np.concatenate([np.arange(len(own)), np.full(len(shared), len(own))])
+        return sparse.csr_matrix(
+            (np.ones(len(columns)), (np.concatenate([own, shared]), columns)), (rows.size, len(own) + 1)
+        )
+
+
+def _inverse(symmetric: np.ndarray) -> np.ndarray:
+    """Of (N, 3, 3), several times faster than LAPACK is on so many small matrices."""
+    (a, b, c), (_, d, e), (_, _, f) = symmetric.transpose(1, 2, 0)
+    x, y, z, w = d * f - e * e, c * e - b * f, b * e - c * d, b * c - a * e
+    adjugate = np.array([x, y, z, y, a * f - c * c, w, z, w, a * d - b * b])
+    return (adjugate / (a * x + b * y + c * z)).T.reshape(-1, 3, 3)

@@ -1,0 +1,72 @@
+"""Switching a segment to metres once its scale is known, and holding it there as the visual scale drifts."""
+
+import numpy as np
+
+from omega_core.geometry import transforms as tf
+from omega_core.mapping import pose_graph
+from omega_core.mapping.atlas import Atlas, Keyframe
+from omega_core.odometry import metres
+
+SURE_ENOUGH, DRIFT, RECENT = 0.045, 0.015, 12
+
+
+class Gauge:
+    def __init__(self, atlas: Atlas, odometry: metres.OdometryLog, camera_height: float) -> None:
+        self.atlas, self.odometry, self.camera_height = atlas, odometry, camera_height
+        self._depth_source = ""
+        self._floor_up: np.ndarray | None = None
+        self._since_correction = 0
+
+    def measure(self, keyframe: Keyframe, pose: np.ndarray, depth: np.ndarray, hint: np.ndarray | None) -> bool:
+        """Read the scale at a keyframe from the depth, in map units, of a frame near it. True if that is news."""
+        if np.isfinite(keyframe.log_metres):
+            return False
+        if hint is not None and (factor := metres.from_hint(depth, hint)):
+            self._depth_source = "depth_hint"
+        elif self.camera_height and (floor := metres.find_floor(self.atlas.camera, depth)):
+            self._depth_source, self._floor_up, factor = (
+                "camera_height",
+                pose[:3, :3] @ floor[0],
+                self.camera_height / floor[1],
+            )
+        else:
+            return False
+        keyframe.log_metres = float(np.log(factor * keyframe.anchor.zoom))
+        return True
+
+    def update(self, segment: int) -> bool:
+        """Act on the newest readings. True at the switch to metres."""
+        atlas, members = self.atlas, self.atlas.members(segment)
+        recent = [atlas.keyframes[index] for index in members[-RECENT:]]
+        for keyframe in recent:  # odometry may come later than the image
+            if keyframe.odometry is None and not keyframe.frozen:
+                keyframe.odometry = self.odometry.at(keyframe.stamp)
+        found = metres.readings(atlas, members, len(members) - len(recent))
+        if found is None or (recent[0].frozen and not atlas.segments[segment].scale_source):
+            return False
+        log_factor, noise = found.agreed()
+        if not atlas.segments[segment].scale_source:
+            from_depth = any(np.isfinite(keyframe.log_metres) for keyframe in recent)
+            sure = noise < SURE_ENOUGH and (from_depth or len(found.indices) >= 2)
+            if sure:
+                self._switch(segment, members, log_factor, self._depth_source if from_depth else "odom")
+            return sure
+        self._since_correction += 1
+        if abs(log_factor) > max(DRIFT, noise) and self._since_correction >= max(3, len(members) // 50):
+            self.correct(segment)
+        return False
+
+    def correct(self, segment: int) -> None:
+        members, self._since_correction = self.atlas.members(segment), 0
+        if self.atlas.segments[segment].scale_source and (found := metres.readings(self.atlas, members)):
+            pose_graph.relax(self.atlas, members, scales=found)
+
+    def _switch(self, segment: int, members: list[int], log_factor: float, source: str) -> None:
+        about = self.atlas.segments[segment]
+        about.scale_source, new_from_old = source, tf.scaling(np.exp(log_factor))
+        mount_up = metres.up_from_odometry([self.atlas.keyframes[index] for index in members[-RECENT:]])
+        for name, up in (("mount", mount_up), ("floor", self._floor_up if source == "camera_height" else None)):
+            if up is not None:
+                about.up_source, new_from_old = name, tf.levelling(up) @ new_from_old
+                break
+        self.atlas.move(members, new_from_old)

@@ -1,0 +1,44 @@
+"""A rectified frame, and what has been learnt about where it was taken."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from omega_core.mapping.atlas import Anchored, Keyframe
+
+THUMBNAIL = (80, 60)
+BLANK_CONTRAST = 2.0
+"""Grey levels. Noise and vignetting stay below this in a thumbnail; the edge of any object is above it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fix:
+    """A pose, and the evidence for it."""
+
+    pose: np.ndarray
+    """map_from_camera."""
+    seen: np.ndarray
+    """The landmarks that agree with it, as `SIGHTING`; empty if it is unverified."""
+    covariance: np.ndarray
+    """(6, 6), of translation and rotation in the camera's axes."""
+    residual: float
+    """Median reprojection error in pixels; NaN if it is unverified."""
+    depth: float
+    """Median depth of the scene, in map units."""
+
+
+class Shot:
+    def __init__(self, stamp: int, image: np.ndarray, valid: np.ndarray) -> None:
+        self.stamp, self.image = stamp, image
+        self.grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        self.thumbnail = cv2.resize(self.grey, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
+        detail = np.abs(self.thumbnail - cv2.blur(self.thumbnail, (3, 3)))
+        counted = detail[cv2.resize(valid.view(np.uint8), THUMBNAIL, interpolation=cv2.INTER_NEAREST) > 0]
+        self.blank = bool(np.count_nonzero(counted > BLANK_CONTRAST) <= 0.005 * detail.size)
+        self.fix: Fix | None = None
+        self.place: Anchored | None = None
+        self.keyframe: Keyframe | None = None
+        """The one that `place` is stored against."""
+        self.depth: np.ndarray | None = None
+        """The network's depth in the unit of `place`, once it has come."""

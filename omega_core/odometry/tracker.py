@@ -1,0 +1,170 @@
+"""Placing each frame in the atlas: by following the last one, or by recovering when that fails."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from omega_core.frame import SECOND
+from omega_core.geometry import transforms as tf
+from omega_core.inference import Prediction
+from omega_core.mapping import loops
+from omega_core.mapping.atlas import SIGHTING, Atlas, Keyframe, Segment, separation
+from omega_core.odometry import corners, matching, recovery
+from omega_core.odometry import depth as depths
+from omega_core.odometry.mapper import Mapper
+from omega_core.odometry.shot import Fix, Shot
+from omega_core.odometry.verify import Verifier
+
+FEWEST_CORNERS = 25
+PATIENCE, ATTEMPTS = SECOND, 4
+"""A loss is given up after this long, and this many tries on frames that show something."""
+
+
+class Tracker:
+    def __init__(self, atlas: Atlas, usable: np.ndarray, calibrated: bool, trusted: bool) -> None:
+        self.atlas, self.trusted = atlas, trusted
+        self.mapper, self.verifier = Mapper(atlas, usable, calibrated), Verifier(atlas, usable)
+        self.last: Shot | None = None
+        """The newest placed frame."""
+        self.seen = np.empty(0, SIGHTING)
+        """The landmarks in it."""
+        self._before: Shot | None = None
+        self._failures: list[int] = []
+
+    @property
+    def segment(self) -> int | None:
+        return self.last.keyframe.segment if self.last and self.last.keyframe else None
+
+    def follow(self, shot: Shot) -> bool:
+        """Place a frame from the last one, with no help from the network."""
+        if shot.blank or self.segment is None:
+            return False
+        best = None
+        for seed in self._seeds(shot.stamp):
+            fix = self._verify(shot, seed)
+            best = max(filter(None, (best, fix)), key=lambda fix: len(fix.seen), default=None)
+            if best is not None and len(best.seen) > 0.4 * len(self.seen):
+                break
+        return best is not None and self._accept(shot, best, self.segment)
+
+    def recover(self, shot: Shot, prediction: Prediction, window: Sequence[Shot | None]) -> float | None:
+        """Place a frame that could not be followed. Returns map units per unit of its depth, if it was placed."""
+        assert prediction.depth is not None
+        if shot.blank or (self.last is not None and self.last.stamp > shot.stamp):
+            return None
+        if not self.atlas.keyframes:
+            return self._begin(shot, recovery.Guess(tf.BODY_FROM_OPTICAL, 1.0, 0, 1.0), prediction.depth)
+        network = recovery.from_network(self.atlas, prediction, window)
+        if network and network.segment == self.segment and (fix := self._verify(shot, network.pose)):
+            self._accept(shot, fix, network.segment)
+            return network.scale
+        guesses = [network] if network and self.trusted and network.agreement > recovery.CONVINCING_OVERLAP else []
+        features = matching.describe(shot.grey, self.verifier.usable)
+        for keyframe in self._candidates(prediction):
+            guess, fix = recovery.from_matches(self.verifier, keyframe, shot, features, prediction.depth)
+            if fix is not None:
+                self._accept(shot, fix, keyframe.segment, continuous=False)
+                return fix.depth / float(np.median(prediction.depth))
+            guesses += [guess] if guess else []
+        if guesses:
+            self._accept(shot, guesses[0].unverified(prediction.depth), guesses[0].segment)
+            return guesses[0].scale
+        return self._give_up(shot, network, prediction.depth)
+
+    def absorb(
+        self, shot: Shot, prediction: Prediction, sure: np.ndarray, scale: float | None, close_loops: bool
+    ) -> Keyframe | None:
+        """Take in a placed frame's depth, and leave it in `shot.depth`. Returns the keyframe that it was the first for."""
+        assert prediction.depth is not None and shot.place is not None
+        camera, raw, keyframe = self.atlas.camera, prediction.depth, self._unscanned(shot)
+        points, noise = self._landmarks(shot)
+        log_scale = depths.log_scale(camera, raw, points, noise) if len(points) else np.log(scale or 1.0)
+        if keyframe is not None:
+            self.mapper.add_priors(keyframe, shot.place.pose, raw, float(log_scale))
+            camera, (points, noise) = self.atlas.camera, self._landmarks(shot)
+        depth = (
+            depths.fit_to_landmarks(camera, raw, points, noise) if len(points) else raw * np.float32(np.exp(log_scale))
+        )
+        shot.depth = depth / np.float32(tf.scale_of(shot.place.similarity))
+        if keyframe is not None:
+            self.mapper.add_scan(keyframe, shot, shot.place.pose, np.where(sure, depth, np.nan), prediction.appearance)
+            if close_loops and shot.fix and len(shot.fix.seen):
+                loops.close(self.verifier, keyframe, shot, prediction.appearance)
+        return keyframe
+
+    def _seeds(self, stamp: int) -> Iterator[np.ndarray]:
+        """Constant velocity, then standing still."""
+        last, before = self.last, self._before
+        assert last is not None and last.place is not None
+        if before is not None and before.place is not None:
+            ahead = (stamp - last.stamp) / (last.stamp - before.stamp)
+            if ahead < 8:
+                yield last.place.pose @ tf.from_step(ahead * tf.to_step(tf.invert(before.place.pose) @ last.place.pose))
+        yield last.place.pose
+
+    def _verify(self, shot: Shot, seed: np.ndarray) -> Fix | None:
+        assert self.last is not None and self.segment is not None
+        return self.verifier.verify(shot, seed, self.last.grey, self.seen, self.segment)
+
+    def _candidates(self, prediction: Prediction) -> list[Keyframe]:
+        """Where the camera last was, and the places that look most like this one."""
+        last = [self.last.keyframe] if self.last and self.last.keyframe and self.last.keyframe.scan else []
+        alike = [keyframe for keyframe, _ in islice(recovery.alike(self.atlas.keyframes, prediction.appearance), 2)]
+        return list(dict.fromkeys(last + alike))
+
+    def _accept(self, shot: Shot, fix: Fix, segment: int, continuous: bool = True) -> bool:
+        keyframe, self.seen = self.mapper.anchor_for(fix, segment), fix.seen
+        if keyframe is None:
+            keyframe = self.mapper.add_keyframe(shot, fix, segment)
+            self.seen = keyframe.seen.copy()
+            shot.place = keyframe.anchor.hold(keyframe.anchor.pose)
+        else:
+            shot.place = keyframe.anchor.hold(fix.pose)
+        shot.fix, shot.keyframe = fix, keyframe
+        self._before, self.last, self._failures = (
+            self.last if continuous and segment == self.segment else None,
+            shot,
+            [],
+        )
+        return True
+
+    def _begin(self, shot: Shot, guess: recovery.Guess, depth: np.ndarray) -> float | None:
+        """Begin a segment at this frame, whose pose is then exact by definition."""
+        textured = len(corners.detect(shot.grey, self.verifier.usable, np.empty((0, 2)))) >= FEWEST_CORNERS
+        if not (textured or self.trusted):
+            return None
+        self.atlas.segments.append(Segment())
+        fix = guess.unverified(depth)
+        self._accept(shot, fix, len(self.atlas.segments) - 1)
+        if textured:
+            shot.fix = replace(fix, covariance=fix.covariance * 1e-4, residual=0.0)
+        return guess.scale
+
+    def _give_up(self, shot: Shot, guess: recovery.Guess | None, depth: np.ndarray) -> float | None:
+        """After a long loss, begin again near where the camera probably is. A loaded map is never left."""
+        self._failures = [*self._failures[: ATTEMPTS - 1], shot.stamp]
+        last, patient = self.last, len(self._failures) < ATTEMPTS or shot.stamp - self._failures[0] < PATIENCE
+        if patient or last is None or last.place is None or last.keyframe is None or self.atlas.keyframes[0].frozen:
+            return None
+        return self._begin(
+            shot, guess or recovery.Guess(last.place.pose, last.keyframe.depth / float(np.median(depth)), 0, 0), depth
+        )
+
+    def _unscanned(self, shot: Shot) -> Keyframe | None:
+        """The keyframe at or just before this frame that is still waiting for the network."""
+        assert shot.place is not None
+        for keyframe in reversed(self.atlas.keyframes[-8:]):
+            waiting = keyframe.scan is None and keyframe.stamp <= shot.stamp and not keyframe.frozen
+            if waiting and separation(tf.invert(keyframe.anchor.pose) @ shot.place.pose, keyframe.depth) < 1.5:
+                return keyframe
+        return None
+
+    def _landmarks(self, shot: Shot) -> tuple[np.ndarray, np.ndarray]:
+        """The landmarks that placed a frame, in its camera, and the noise of their log depths."""
+        assert shot.fix is not None and shot.place is not None
+        landmarks, pose = self.atlas.landmarks[shot.fix.seen["id"]], shot.place.pose
+        points, axis = tf.apply(tf.invert(pose), landmarks["point"]), pose[:3, 2]
+        ahead = points[:, 2] > 0
+        return points[ahead], np.sqrt(np.abs(landmarks["covariance"][ahead] @ axis @ axis)) / points[ahead, 2]

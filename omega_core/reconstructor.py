@@ -1,0 +1,134 @@
+"""The pipeline: frames in; poses, depth and registers out."""
+
+import itertools
+import logging
+from collections import deque
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from omega_core.errors import OmegaError
+from omega_core.frame import SECOND, Frame, View
+from omega_core.geometry.rectify import Rectifier
+from omega_core.inference import Prediction
+from omega_core.io.images import read_mask
+from omega_core.mapping.atlas import Atlas
+from omega_core.network import Network
+from omega_core.odometry.metres import OdometryLog
+from omega_core.odometry.shot import Shot
+from omega_core.result import Estimate, Result
+from omega_core.session import Session
+from omega_core.settings import Settings
+from omega_core.window import Window, new_window
+
+log = logging.getLogger("omega")
+
+JUMP_BACK, JUMP_AHEAD = SECOND // 2, 60 * SECOND
+
+
+class StaleFrame(OmegaError):
+    """The stamp repeats, or is slightly out of order. The frame was left out and nothing has changed."""
+
+
+class Reconstructor:
+    """Call `process` on each frame, or its three steps: `track`, then `infer` on `window()`, then `integrate`.
+
+    Only `window` and `infer` may run on another thread.
+    """
+
+    def __init__(self, settings: Settings | None = None, network: Network | None = None) -> None:
+        self.settings = settings or Settings()
+        self._mask = read_mask(Path(self.settings.mask)) if self.settings.mask else None
+        self.network = network or Network(self.settings)
+        self.odometry = OdometryLog()
+        """Add odom_from_camera poses, in metres, to get metric output."""
+        self.session: Session | None = None
+        self.needs_network = False
+        """Whether leaving the last frame uninferred would change later output."""
+        self._ids, self._epochs = itertools.count(), itertools.count()
+        self._hints: deque[tuple[int, np.ndarray]] = deque(maxlen=30)
+        self.reset()
+
+    def reset(self, atlas: Atlas | None = None) -> None:
+        """Forget everything, or everything but a map to localise in. The next frame begins a new epoch."""
+        self._loaded, self.session = atlas, None
+        self._window = new_window(self.settings, self.network.config.causal)
+        self._shots: WeakKeyDictionary[View, Shot] = WeakKeyDictionary()
+        self._stamp: int | None = None
+
+    def add_depth_hint(self, stamp: int, depth: np.ndarray) -> None:
+        """Metric depth, float32 at any size, registered to the camera's image. Holes are zero or NaN."""
+        self._hints.append((stamp, depth))
+
+    def process(self, frame: Frame, always: bool = True) -> Result | Estimate:
+        """The three steps in order. Without `always`, a frame that does not need the network gets only its estimate."""
+        estimate = self.track(frame)
+        window = self.window() if always or self.needs_network else None
+        return (window and self.integrate(self.infer(window))) or estimate
+
+    def track(self, frame: Frame) -> Estimate:
+        """Place a frame by its corners, and offer it to the network."""
+        session = self._session_for(frame)
+        image = session.rectifier.rectify(frame.image)
+        shot, view = (
+            Shot(frame.stamp, image, session.rectifier.valid),
+            View(next(self._ids), frame.stamp, session.rectifier.for_network(image)),
+        )
+        estimate, changed = session.track(shot)
+        self._shots[view], self._stamp = shot, frame.stamp
+        self._window.push(view, changed)
+        self.needs_network = (
+            changed or estimate.pose is None or (not estimate.metric and self._hint(frame.stamp) is not None)
+        )
+        return estimate
+
+    def window(self) -> Window | None:
+        """The keyframes and the newest frame, or None if there has been no frame since the last call."""
+        return self._window.take()
+
+    def infer(self, window: Window) -> Prediction:
+        return self.network.predict(window)
+
+    def integrate(self, prediction: Prediction) -> Result | None:
+        """Take in a prediction, however late. None if its window is from before a reset."""
+        shots = [self._shots.get(view) for view in prediction.window.views]
+        if self.session is None or (shot := shots[-1]) is None:
+            return None
+        sound = prediction if prediction.is_sound() else None
+        estimate, depth = self.session.integrate(shot, sound, shots, self._hint(shot.stamp))
+        self.session.trim(list(self._shots.values()))
+        image = prediction.window.newest.image
+        camera = self.session.atlas.camera.resized(image.shape[1], image.shape[0])
+        return Result(estimate, camera, image, depth, sound, self.network.fingerprint)
+
+    def _hint(self, stamp: int) -> np.ndarray | None:
+        gap, depth = min(
+            ((abs(when - stamp), depth) for when, depth in self._hints),
+            key=lambda pair: pair[0],
+            default=(SECOND, None),
+        )
+        return depth if gap <= SECOND // 20 else None
+
+    def _session_for(self, frame: Frame) -> Session:
+        """Go on with the current session, or begin another if time has jumped back or the camera has changed."""
+        if frame.image.dtype != np.uint8 or frame.image.shape[2:] != (3,):
+            raise OmegaError(f"a frame must be RGB bytes (H, W, 3), not {frame.image.dtype} {frame.image.shape}")
+        source = frame.image.shape[1::-1], frame.calibration
+        elapsed = SECOND if self._stamp is None else frame.stamp - self._stamp
+        if -JUMP_BACK <= elapsed <= 0:
+            raise StaleFrame(f"the stamp is {-elapsed / SECOND:.3f} s before or equal to the last frame's")
+        if self.session is not None and source == self._source and elapsed > 0:
+            if elapsed > JUMP_AHEAD:
+                self.session.new_epoch()
+            return self.session
+        rectifier = Rectifier(source[0], frame.calibration, self.network.config, self._mask)
+        if self.session is not None:
+            log.warning(
+                "starting afresh: %s", "time jumped back" if elapsed < 0 else "the image size or calibration changed"
+            )
+            self.reset(self._loaded)
+        self._source = source
+        calibrated, trusted = frame.calibration is not None, self.network.config.trusted_cameras
+        self.session = Session(rectifier, calibrated, trusted, self.settings, self.odometry, self._epochs, self._loaded)
+        return self.session

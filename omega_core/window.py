@@ -1,0 +1,114 @@
+"""Which frames the network sees together."""
+
+import statistics
+import threading
+from collections import deque
+from dataclasses import dataclass
+
+from omega_core.frame import SECOND, View
+from omega_core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Window:
+    views: tuple[View, ...]
+    """Keyframes, oldest first, then the newest frame."""
+    complete: bool = True
+    """False if another run over the same footage might have had other frames here."""
+
+    @property
+    def newest(self) -> View:
+        return self.views[-1]
+
+
+class SlidingWindow:
+    """Frames are pushed as they come, and the network takes the newest whenever it is free. Thread-safe."""
+
+    def __init__(self, length: int, causal: bool) -> None:
+        self.length, self.causal = length, causal
+        self._lock = threading.Lock()
+        self._offered: Window | None = None
+
+    def push(self, view: View, changed: bool) -> None:
+        """`changed` says that the view has moved on enough to deserve a keyframe."""
+        with self._lock:
+            self._offered = self._advance(view, changed)
+
+    def take(self) -> Window | None:
+        """The window that ends in the newest frame, or None if that has been taken."""
+        with self._lock:
+            window, self._offered = self._offered, None
+            if window is not None:
+                self._taken(window)
+            return window
+
+    def _advance(self, view: View, changed: bool) -> Window:
+        raise NotImplementedError
+
+    def _taken(self, window: Window) -> None:
+        pass
+
+
+class MotionWindow(SlidingWindow):
+    """Once the view has changed, the next frame that the network takes stays as a keyframe: it costs nothing more."""
+
+    def __init__(self, length: int, causal: bool) -> None:
+        super().__init__(length, causal)
+        self._keyframes: tuple[View, ...] = ()
+        self._due = False
+
+    def _advance(self, view: View, changed: bool) -> Window:
+        self._due |= changed
+        views = (*self._keyframes, view)
+        return Window(views, complete=len(views) >= (min(3, self.length) if self.causal else self.length))
+
+    def _taken(self, window: Window) -> None:
+        if self._due:
+            # Every causal key depends on the first frame, so a causal window hops instead of sliding.
+            kept = min(2, self.length - 1) if self.causal else self.length - 1
+            self._keyframes = window.views if len(window.views) < self.length else window.views[-kept:]
+            self._due = False
+
+
+class StampWindow(SlidingWindow):
+    """Keyframes are the first frames of periods of absolute stamp time, so windows depend on nothing but the footage."""
+
+    def __init__(self, length: int, causal: bool, period: int) -> None:
+        super().__init__(length, causal)
+        self.period = period
+        self._keyframes: deque[tuple[View, bool]] = deque(maxlen=length)  # each with whether it was surely the first
+        self._gaps: deque[int] = deque(maxlen=31)
+        self._last: int | None = None
+
+    def _advance(self, view: View, changed: bool) -> Window:
+        index = view.stamp // self.period
+        opens = self._last is None or index > self._last // self.period
+        periods = self._periods(index - opens)
+        kept = [(keyframe, sure) for keyframe, sure in self._keyframes if keyframe.stamp // self.period in periods]
+        complete = sum(sure for _, sure in kept) == len(periods)
+        if opens:
+            sure = self._nothing_missed(view.stamp)
+            self._keyframes.append((view, sure))
+            complete &= sure
+        if self._last is not None:
+            self._gaps.append(view.stamp - self._last)
+        self._last = view.stamp
+        return Window((*(keyframe for keyframe, _ in kept), view), complete)
+
+    def _periods(self, last: int) -> range:
+        """The periods whose keyframes come before a frame. Causal hops fall on multiples, wherever the run began."""
+        room = self.length - 1
+        return range((last - 1) // (room - 1) * (room - 1) if self.causal and room > 1 else last - room + 1, last + 1)
+
+    def _nothing_missed(self, stamp: int) -> bool:
+        """Whether no frame can have been lost between the start of this frame's period and this frame."""
+        if self._last is None or not self._gaps:
+            return stamp % self.period == 0
+        usual = statistics.median(self._gaps)
+        return stamp - self._last < 1.5 * usual or stamp % self.period < 0.5 * usual
+
+
+def new_window(settings: Settings, causal: bool) -> SlidingWindow:
+    if settings.window_rule == "stamps":
+        return StampWindow(settings.window, causal, round(settings.window_period * SECOND))
+    return MotionWindow(settings.window, causal)
