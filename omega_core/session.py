@@ -81,20 +81,20 @@ class Session:
         self, shot: Shot, prediction: Prediction | None, window: Sequence[Shot | None], hint: np.ndarray | None
     ) -> tuple[Estimate, np.ndarray]:
         """The frame's estimate now, and its depth."""
-        depth, scale, was_placed = np.full(self._valid.shape, np.nan, np.float32), None, shot.place is not None
+        depth, log_scale, was_placed = np.full(self._valid.shape, np.nan, np.float32), None, shot.place is not None
         if prediction is None or prediction.depth is None or prediction.confidence is None:
             estimate = self._estimate(shot)
             state = State.DEGRADED if was_placed else estimate.state
             return replace(estimate, state=state, reason="the network's output is not finite"), depth
         if not was_placed:
             self._take_field_of_view(prediction)
-            scale = self.tracker.recover(shot, prediction, window)
+            log_scale = self.tracker.recover(shot, prediction, window)
             self._tried, self._unverified = True, bool(shot.fix and np.isnan(shot.fix.residual))
         if shot.place is not None and shot.keyframe is not None and shot.fix is not None:
-            if scale is None and not len(shot.fix.seen):
+            if log_scale is None and not len(shot.fix.seen):
                 return self._estimate(shot), depth
             sure = depths.sure(prediction.depth, prediction.confidence, self._valid)
-            keyframe = self.tracker.absorb(shot, prediction, sure, scale, self.settings.loop_closure)
+            keyframe = self.tracker.absorb(shot, prediction, sure, log_scale, self.settings.loop_closure)
             self._notice_segment()
             hint = None if hint is None else self.rectifier.rectify_depth(hint)
             measured = self.gauge.measure(keyframe or shot.keyframe, shot.place.pose, self._depth(shot, sure), hint)
@@ -103,7 +103,7 @@ class Session:
             if shot.keyframe.segment == self._segment:
                 depth = self._depth(shot, sure)
         estimate = self._estimate(shot, fresh=not was_placed)
-        if scale is not None:
+        if log_scale is not None:
             self._catch_up(shot)
         return estimate, depth
 
@@ -164,7 +164,7 @@ class Session:
     def _estimate(self, shot: Shot, fresh: bool = False) -> Estimate:
         """`fresh` says that this is the first word on the frame's pose, so that it advances the odometry."""
         focal_noise = self.tracker.mapper.focal_noise
-        intrinsics = honesty.intrinsics(focal_noise) if self._calibrated or focal_noise else "estimated"
+        intrinsics = "calibrated" if self._calibrated else "guessed" if focal_noise > honesty.FOCAL_GUESSED else "estimated"
         about = self.atlas.segments[self._segment] if self._segment is not None else None
         facts = (about.scale_source, about.up_source, intrinsics) if about else ("", "camera", intrinsics)
         fix = shot.fix
@@ -172,7 +172,8 @@ class Session:
             return Estimate(shot.stamp, self.epoch, *self._why_unplaced(shot), *facts)
         covariance = honesty.covariance(fix)
         motion = self._odometer.advance(shot, covariance) if fresh and facts[0] else None
-        verdict = honesty.judge(fix, focal_noise)
+        doubt = shot.doubt or ("the focal length is a guess until the camera has moved and turned" if intrinsics == "guessed" else "")
+        verdict = State.DEGRADED if doubt else State.TRACKING, doubt
         return Estimate(
             shot.stamp, self.epoch, *verdict, *facts, shot.place.pose, covariance, len(fix.seen), fix.residual, motion
         )

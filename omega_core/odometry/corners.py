@@ -32,7 +32,7 @@ def detect(grey: np.ndarray, usable: np.ndarray, taken: np.ndarray) -> np.ndarra
 def follow(
     before: np.ndarray, after: np.ndarray, pixels: np.ndarray, expected: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where `pixels` of one grey image are in the next, starting from `expected`, and which were found both ways."""
+    """Where `pixels` of one grey image are in the next, starting from `expected`, and how far off (N, 2) the way back ends."""
     pixels, expected = pixels.astype(np.float32), expected.astype(np.float32)
     if np.median(np.linalg.norm(expected - pixels, axis=1)) > 12:  # far enough for patches to turn and stretch
         warp = cv2.findHomography(pixels, expected)[0]
@@ -49,4 +49,4 @@ def follow(
     back, behind, _ = cv2.calcOpticalFlowPyrLK(
         after, before, found, pixels.copy(), flags=flags, **FLOW | {"maxLevel": 1}
     )  # type: ignore[call-overload]
-    return found, (ahead & behind).ravel().astype(bool) & (np.linalg.norm(back - pixels, axis=1) < 1)
+    return found, np.where(ahead & behind, back - pixels, np.nan)

@@ -48,7 +48,7 @@ class Mapper:
             depth = np.median(known[cKDTree(fix.seen["pixel"]).query(found, 3)[1]], axis=1)
         ids = atlas.add_landmarks(np.zeros((len(found), 3)), patches.cut(shot.grey, found), len(atlas.keyframes))
         self._put(ids, fix.pose, found, depth, UNKNOWN_DEPTH)
-        seen = np.concatenate([fix.seen, sightings(ids, found, patches.PIXEL_NOISE**2 * np.eye(2))])
+        seen = np.concatenate([fix.seen, sightings(ids, found, patches.sharpness(shot.grey, atlas.patches[ids], found))])
         atlas.landmarks["sightings"][seen["id"]] += 1
         keyframe = Keyframe(shot.stamp, Anchor(fix.pose), seen, fix.depth, segment)
         atlas.keyframes.append(keyframe)

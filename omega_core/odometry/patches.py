@@ -51,7 +51,7 @@ def align(
     slopes, template = basis[:, :2], basis[:, 2:]
     slopes -= (slopes @ template.transpose(0, 2, 1)) * template  # what a change of gain cannot explain
     spread = np.linalg.inv(slopes @ slopes.transpose(0, 2, 1) + np.float32(1e-4) * np.eye(2, dtype=np.float32))
-    basis[:, :2] = spread @ slopes
+    basis = np.concatenate([spread @ slopes, template], 1)
     image, pixels = grey.astype(np.float32), starts.astype(np.float32)
     for _ in range(5):
         window = _sample(image, pixels[:, :1] + _INNER[0], pixels[:, 1:] + _INNER[1])
@@ -59,6 +59,11 @@ def align(
         step = (response[:, :2] / np.maximum(response[:, 2:], 1e-3)).clip(-1.5, 1.5)
         pixels -= step
     correlation = response[:, 2] / (window.std(1) * np.sqrt(window.shape[1]) + 1e-3)
-    correlation[np.abs(step).max(1) > 0.3] = 0
+    correlation[np.linalg.norm(step[:, None] @ slopes, axis=(1, 2)) > 0.08] = 0  # still sliding, and not along an edge
     mismatch = (1 - correlation.clip(0, 1) ** 2 + 0.01) / 12  # about a dozen of a patch's pixels are independent
     return pixels, spread * mismatch[:, None, None] + PIXEL_NOISE**2 * np.eye(2), correlation
+
+
+def sharpness(grey: np.ndarray, patches: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Covariances (N, 2, 2) of new corners in the image that their patches were cut from."""
+    return align(grey, patches, np.tile(np.eye(2), (len(patches), 1, 1)), corners)[1] if len(patches) else np.eye(2)

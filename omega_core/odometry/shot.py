@@ -37,6 +37,8 @@ class Shot:
         counted = detail[cv2.resize(valid.view(np.uint8), THUMBNAIL, interpolation=cv2.INTER_NEAREST) > 0]
         self.blank = bool(np.count_nonzero(counted > BLANK_CONTRAST) <= 0.005 * detail.size)
         self.fix: Fix | None = None
+        self.doubt = ""
+        """Why its pose is degraded."""
         self.place: Anchored | None = None
         self.keyframe: Keyframe | None = None
         """The one that `place` is stored against."""

@@ -1,5 +1,6 @@
 """Placing each frame in the atlas: by following the last one, or by recovering when that fails."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -11,7 +12,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.inference import Prediction
 from omega_core.mapping import loops
 from omega_core.mapping.atlas import SIGHTING, Atlas, Keyframe, Segment, separation
-from omega_core.odometry import corners, matching, recovery
+from omega_core.odometry import corners, honesty, matching, recovery
 from omega_core.odometry import depth as depths
 from omega_core.odometry.mapper import Mapper
 from omega_core.odometry.shot import Fix, Shot
@@ -32,6 +33,7 @@ class Tracker:
         """The landmarks in it."""
         self._before: Shot | None = None
         self._failures: list[int] = []
+        self._probation = 0
 
     @property
     def segment(self) -> int | None:
@@ -50,7 +52,7 @@ class Tracker:
         return best is not None and self._accept(shot, best, self.segment)
 
     def recover(self, shot: Shot, prediction: Prediction, window: Sequence[Shot | None]) -> float | None:
-        """Place a frame that could not be followed. Returns map units per unit of its depth, if it was placed."""
+        """Place a frame that could not be followed. If it is placed, returns the log scale of its depth."""
         assert prediction.depth is not None
         if shot.blank or (self.last is not None and self.last.stamp > shot.stamp):
             return None
@@ -59,28 +61,28 @@ class Tracker:
         network = recovery.from_network(self.atlas, prediction, window)
         if network and network.segment == self.segment and (fix := self._verify(shot, network.pose)):
             self._accept(shot, fix, network.segment)
-            return network.scale
+            return depths.log_scale(self.atlas.camera, prediction.depth, *self._landmarks(shot))
         guesses = [network] if network and self.trusted and network.agreement > recovery.CONVINCING_OVERLAP else []
         features = matching.describe(shot.grey, self.verifier.usable)
         for keyframe in self._candidates(prediction):
             guess, fix = recovery.from_matches(self.verifier, keyframe, shot, features, prediction.depth)
             if fix is not None:
                 self._accept(shot, fix, keyframe.segment, continuous=False)
-                return fix.depth / float(np.median(prediction.depth))
+                return depths.log_scale(self.atlas.camera, prediction.depth, *self._landmarks(shot))
             guesses += [guess] if guess else []
         if guesses:
             self._accept(shot, guesses[0].unverified(prediction.depth), guesses[0].segment)
-            return guesses[0].scale
+            return math.log(guesses[0].scale)
         return self._give_up(shot, network, prediction.depth)
 
     def absorb(
-        self, shot: Shot, prediction: Prediction, sure: np.ndarray, scale: float | None, close_loops: bool
+        self, shot: Shot, prediction: Prediction, sure: np.ndarray, log_scale: float | None, close_loops: bool
     ) -> Keyframe | None:
         """Take in a placed frame's depth, and leave it in `shot.depth`. Returns the keyframe that it was the first for."""
         assert prediction.depth is not None and shot.place is not None
         camera, raw, keyframe = self.atlas.camera, prediction.depth, self._unscanned(shot)
         points, noise = self._landmarks(shot)
-        log_scale = depths.log_scale(camera, raw, points, noise) if len(points) else np.log(scale or 1.0)
+        log_scale = depths.log_scale(camera, raw, points, noise) if log_scale is None else log_scale
         if keyframe is not None:
             self.mapper.add_priors(keyframe, shot.place.pose, raw, float(log_scale))
             camera, (points, noise) = self.atlas.camera, self._landmarks(shot)
@@ -123,12 +125,17 @@ class Tracker:
         else:
             shot.place = keyframe.anchor.hold(fix.pose)
         shot.fix, shot.keyframe = fix, keyframe
+        self._judge(shot, honesty.doubt(fix))
         self._before, self.last, self._failures = (
             self.last if continuous and segment == self.segment else None,
             shot,
             [],
         )
         return True
+
+    def _judge(self, shot: Shot, doubt: str) -> None:
+        shot.doubt = doubt or ("the last poses were doubtful" if self._probation else "")
+        self._probation = honesty.PROBATION if doubt else max(self._probation - 1, 0)
 
     def _begin(self, shot: Shot, guess: recovery.Guess, depth: np.ndarray) -> float | None:
         """Begin a segment at this frame, whose pose is then exact by definition."""
@@ -139,8 +146,10 @@ class Tracker:
         fix = guess.unverified(depth)
         self._accept(shot, fix, len(self.atlas.segments) - 1)
         if textured:
-            shot.fix = replace(fix, covariance=fix.covariance * 1e-4, residual=0.0)
-        return guess.scale
+            shot.fix, self._probation = replace(fix, seen=self.seen, covariance=fix.covariance * 1e-4, residual=0.0), 0
+            again = len(self.atlas.segments) > 1
+            self._judge(shot, "tracking began again, in a new epoch" if again else honesty.doubt(shot.fix))
+        return math.log(guess.scale)
 
     def _give_up(self, shot: Shot, guess: recovery.Guess | None, depth: np.ndarray) -> float | None:
         """After a long loss, begin again near where the camera probably is. A loaded map is never left."""

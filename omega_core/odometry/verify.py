@@ -9,8 +9,8 @@ from omega_core.mapping.atlas import SIGHTING, Atlas, sightings
 from omega_core.odometry import corners, patches, pose
 from omega_core.odometry.shot import Fix, Shot
 
-FLOW_NOISE = 1.0
-"""Pixels."""
+FLOW_NOISE, FLOW_SLIDE = 0.5, 4.0
+"""Flow adds this many pixels of noise and multiplies a sighting's variance, which is large along an edge, by this."""
 MATCH, NEW_MATCH = 0.7, 0.85
 """Correlation that confirms a landmark which the flow led to, and one that was only projected."""
 NEIGHBOURS, RETRIED = 6, 120
@@ -35,8 +35,9 @@ class Verifier:
         inside = camera.contains(expected)
         if inside.sum() < pose.FEWEST:
             return None
-        pixels, found = corners.follow(grey, shot.grey, seen["pixel"][inside], expected[inside])
-        seen = sightings(seen["id"][inside], pixels, seen["covariance"][inside] + FLOW_NOISE**2 * np.eye(2))
+        pixels, returns = corners.follow(grey, shot.grey, seen["pixel"][inside], expected[inside])
+        seen = sightings(seen["id"][inside], pixels, FLOW_SLIDE * seen["covariance"][inside] + FLOW_NOISE**2 * np.eye(2))
+        found = np.linalg.norm(pose.whitening(seen["covariance"]) @ returns[..., None], axis=(1, 2)) < 1
         seen = seen[found & self._visible(np.nan_to_num(pixels))]
         fix = pose.fit(camera, landmarks, seen, seed, (30, 10, 3, 2))
         if fix is None or len(fix.seen) < 0.7 * len(seen):  # something moved, or the seed was far off
@@ -53,13 +54,13 @@ class Verifier:
             shot.grey, self.atlas.patches[seen["id"]], warps, seen["pixel"]
         )
         was_followed = np.arange(len(seen)) < followed
-        near = np.linalg.norm(pixels - seen["pixel"], axis=1) < np.where(was_followed, 3, 5)
+        near = np.linalg.norm(pixels - seen["pixel"], axis=1) < 5
         matched = alike & near & (correlations > np.where(was_followed, MATCH, NEW_MATCH)) & self._visible(pixels)
         if matched.sum() < pose.FEWEST:
             return None
         seen["pixel"][matched], seen["covariance"][matched] = pixels[matched], covariances[matched]
         # A blurred frame loses matches that the flow still has. Their variance grows with each frame, up to a limit.
-        drifting = was_followed & (np.einsum("nii->n", seen["covariance"]) < 8 * FLOW_NOISE**2)
+        drifting = was_followed & (seen["covariance"][:, [0, 1], [0, 1]].min(1) < 6)
         fix = pose.fit(self.atlas.camera, self.atlas.landmarks, seen[matched | drifting], rough.pose, (3, 2, 2))
         if fix is None or np.isin(fix.seen["id"], seen["id"][matched]).sum() < pose.FEWEST:
             return None
