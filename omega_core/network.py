@@ -1,6 +1,7 @@
 """The network as the pipeline uses it: a checkpoint, on whichever backend is best at the moment."""
 
 import hashlib
+import threading
 
 from omega_core.backends.base import Plan
 from omega_core.backends.provider import Provider
@@ -17,7 +18,8 @@ class Network:
     def __init__(self, settings: Settings, background: bool = False) -> None:
         """`background` builds missing engines in another process meanwhile."""
         source = find(settings.model)
-        self.config, self._frames = source.config, settings.window
+        self.config, self.digest, self._frames = source.config, source.digest, settings.window
+        self._lock = threading.Lock()
         self._provider = Provider(source, settings, background)
         self._predictor: Predictor | None = None
         period = settings.window_period if settings.window_rule == "stamps" else None
@@ -30,10 +32,11 @@ class Network:
 
     def predict(self, window: Window, depth: bool = True) -> Prediction:
         height, width = window.newest.image.shape[:2]
-        backend = self._provider.get(Plan(self.config, width, height, self._frames))
-        if self._predictor is None or self._predictor.backend is not backend:
-            self._predictor = Predictor(backend)
-        return self._predictor.predict(window, depth)
+        with self._lock:
+            backend = self._provider.get(Plan(self.config, width, height, self._frames))
+            if self._predictor is None or self._predictor.backend is not backend:
+                self._predictor = Predictor(backend)
+            return self._predictor.predict(window, depth)
 
     def close(self) -> None:
         self._provider.close()

@@ -3,9 +3,11 @@
 import itertools
 import logging
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+import cv2
 import numpy as np
 
 from omega_core.errors import OmegaError
@@ -13,7 +15,9 @@ from omega_core.frame import SECOND, Frame, View
 from omega_core.geometry.rectify import Rectifier
 from omega_core.inference import Prediction
 from omega_core.io.images import read_mask
-from omega_core.mapping.atlas import Atlas
+from omega_core.geometry.camera import Calibration
+from omega_core.mapping import map_file
+from omega_core.mapping.atlas import Atlas, signature
 from omega_core.network import Network
 from omega_core.odometry.metres import OdometryLog
 from omega_core.odometry.shot import Shot
@@ -48,7 +52,12 @@ class Reconstructor:
         """Whether leaving the last frame uninferred would change later output."""
         self._ids, self._epochs = itertools.count(), itertools.count()
         self._hints: deque[tuple[int, np.ndarray]] = deque(maxlen=30)
+        self._source: tuple[tuple[int, int], Calibration | None] = (0, 0), None
         self.reset()
+
+    @property
+    def expects_metres(self) -> bool:
+        return bool(len(self.odometry) or self._hints or self.settings.camera_height)
 
     def reset(self, atlas: Atlas | None = None) -> None:
         """Forget everything, or everything but a map to localise in. The next frame begins a new epoch."""
@@ -56,6 +65,29 @@ class Reconstructor:
         self._window = new_window(self.settings, self.network.config.causal)
         self._shots: WeakKeyDictionary[View, Shot] = WeakKeyDictionary()
         self._stamp: int | None = None
+
+    def save_map(self, path: Path) -> None:
+        atlas = self.session.atlas if self.session else self._loaded
+        if atlas is None or not atlas.keyframes:
+            raise OmegaError("there is no map to save yet")
+        map_file.save(atlas, self.network.digest, path)
+
+    def load_map(self, path: Path) -> None:
+        """Localise in a saved map from the next frame on. If it cannot be read, nothing changes."""
+        atlas, digest = map_file.load(path)
+        if self.session is not None:
+            atlas.require(self.session.rectifier.camera, calibrated=self._source[1] is not None)
+        if digest != self.network.digest:  # other weights describe places in other terms
+            size = self.network.config.input_size(*atlas.camera.size)
+            for keyframe in atlas.keyframes:
+                if scan := keyframe.scan:
+                    view = View(
+                        next(self._ids), keyframe.stamp, cv2.resize(scan.image(), size, interpolation=cv2.INTER_AREA)
+                    )
+                    keyframe.scan = replace(
+                        scan, signature=signature(self.network.predict(Window((view,)), depth=False).appearance)
+                    )
+        self.reset(atlas)
 
     def add_depth_hint(self, stamp: int, depth: np.ndarray) -> None:
         """Metric depth, float32 at any size, registered to the camera's image. Holes are zero or NaN."""
@@ -65,7 +97,11 @@ class Reconstructor:
         """The three steps in order. Without `always`, a frame that does not need the network gets only its estimate."""
         estimate = self.track(frame)
         window = self.window() if always or self.needs_network else None
-        return (window and self.integrate(self.infer(window))) or estimate
+        result = window and self.integrate(self.infer(window))
+        if result is None:
+            return estimate
+        live = estimate.pose is not None and estimate.epoch == result.estimate.epoch and result.prediction is not None
+        return replace(result, estimate=estimate) if live else result
 
     def track(self, frame: Frame) -> Estimate:
         """Place a frame by its corners, and offer it to the network."""
@@ -110,25 +146,29 @@ class Reconstructor:
         )
         return depth if gap <= SECOND // 20 else None
 
+    def _is_same_camera(self, size: tuple[int, int], lens: Calibration | None) -> bool:
+        old_size, old_lens = self._source
+        return size == old_size and (lens == old_lens or (lens is not None and lens.resembles(old_lens)))
+
     def _session_for(self, frame: Frame) -> Session:
         """Go on with the current session, or begin another if time has jumped back or the camera has changed."""
         if frame.image.dtype != np.uint8 or frame.image.shape[2:] != (3,):
             raise OmegaError(f"a frame must be RGB bytes (H, W, 3), not {frame.image.dtype} {frame.image.shape}")
-        source = frame.image.shape[1::-1], frame.calibration
+        size, lens = (frame.image.shape[1], frame.image.shape[0]), frame.calibration
         elapsed = SECOND if self._stamp is None else frame.stamp - self._stamp
         if -JUMP_BACK <= elapsed <= 0:
             raise StaleFrame(f"the stamp is {-elapsed / SECOND:.3f} s before or equal to the last frame's")
-        if self.session is not None and source == self._source and elapsed > 0:
+        if self.session is not None and self._is_same_camera(size, lens) and elapsed > 0:
             if elapsed > JUMP_AHEAD:
                 self.session.new_epoch()
             return self.session
-        rectifier = Rectifier(source[0], frame.calibration, self.network.config, self._mask)
+        rectifier = Rectifier(size, lens, self.network.config, self._mask)
         if self.session is not None:
             log.warning(
                 "starting afresh: %s", "time jumped back" if elapsed < 0 else "the image size or calibration changed"
             )
             self.reset(self._loaded)
-        self._source = source
+        self._source = size, lens
         calibrated, trusted = frame.calibration is not None, self.network.config.trusted_cameras
         self.session = Session(rectifier, calibrated, trusted, self.settings, self.odometry, self._epochs, self._loaded)
         return self.session

@@ -5,11 +5,11 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import cv2
 import numpy as np
 
-from omega_core.errors import OmegaError
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.rectify import Rectifier
 from omega_core.inference import Prediction
@@ -45,19 +45,16 @@ class Session:
         loaded: Atlas | None,
     ) -> None:
         camera = rectifier.camera
-        if loaded and (
-            loaded.camera.size != camera.size
-            or (calibrated and not math.isclose(loaded.camera.fx, camera.fx, rel_tol=0.02))
-        ):
-            raise OmegaError("the loaded map was made with another camera or calibration: load another, or reset")
+        if loaded:
+            loaded.require(camera, calibrated)
         self.rectifier, self.settings, self.atlas = rectifier, settings, loaded or Atlas(camera)
         valid = rectifier.valid.view(np.uint8)
         usable = cv2.erode(valid, np.ones((15, 15), np.uint8), borderType=cv2.BORDER_CONSTANT, borderValue=(0,)) > 0
         self._valid = cv2.resize(valid * np.uint8(255), rectifier.network_size, interpolation=cv2.INTER_AREA) == 255
         self.tracker = Tracker(self.atlas, usable, calibrated or loaded is not None, trusted)
         self.gauge = Gauge(self.atlas, odometry, settings.camera_height)
-        self.forgotten = Voxels(settings.max_voxels)
-        """What the keyframes dropped from a full atlas saw."""
+        self.forgotten: dict[int, Voxels] = {}
+        """What the keyframes dropped from a full atlas saw, by segment."""
         self._epochs, self._calibrated = epochs, calibrated
         self._segment: int | None = None
         self._waiting: deque[Shot] = deque(maxlen=30)
@@ -116,8 +113,10 @@ class Session:
         in_use = self.tracker.last and self.tracker.last.keyframe
         dropped = [index for index in own[: limit // 10] if atlas.keyframes[index] is not in_use]
         log.warning("the map is full (max_keyframes is %d): dropping its %d oldest keyframes", limit, len(dropped))
-        scans = [scan for index in dropped if (scan := atlas.keyframes[index].scan)]
-        fusion.add_scans(self.forgotten, atlas.camera, scans, range(len(scans)))
+        for segment, group in groupby((atlas.keyframes[index] for index in dropped), lambda keyframe: keyframe.segment):
+            scans = [keyframe.scan for keyframe in group if keyframe.scan]
+            voxels = self.forgotten.setdefault(segment, Voxels(self.settings.max_voxels))
+            fusion.add_scans(voxels, atlas.camera, scans, range(len(scans)))
         new_ids = atlas.forget(dropped)
         atlas.corrections += 1
         self.tracker.seen = renumbered(self.tracker.seen, new_ids)
@@ -164,7 +163,9 @@ class Session:
     def _estimate(self, shot: Shot, fresh: bool = False) -> Estimate:
         """`fresh` says that this is the first word on the frame's pose, so that it advances the odometry."""
         focal_noise = self.tracker.mapper.focal_noise
-        intrinsics = "calibrated" if self._calibrated else "guessed" if focal_noise > honesty.FOCAL_GUESSED else "estimated"
+        intrinsics = (
+            "calibrated" if self._calibrated else "guessed" if focal_noise > honesty.FOCAL_GUESSED else "estimated"
+        )
         about = self.atlas.segments[self._segment] if self._segment is not None else None
         facts = (about.scale_source, about.up_source, intrinsics) if about else ("", "camera", intrinsics)
         fix = shot.fix
@@ -172,7 +173,9 @@ class Session:
             return Estimate(shot.stamp, self.epoch, *self._why_unplaced(shot), *facts)
         covariance = honesty.covariance(fix)
         motion = self._odometer.advance(shot, covariance) if fresh and facts[0] else None
-        doubt = shot.doubt or ("the focal length is a guess until the camera has moved and turned" if intrinsics == "guessed" else "")
+        doubt = shot.doubt or (
+            "the focal length is a guess until the camera has moved and turned" if intrinsics == "guessed" else ""
+        )
         verdict = State.DEGRADED if doubt else State.TRACKING, doubt
         return Estimate(
             shot.stamp, self.epoch, *verdict, *facts, shot.place.pose, covariance, len(fix.seen), fix.residual, motion

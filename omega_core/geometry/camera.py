@@ -122,6 +122,25 @@ class Calibration:
         project = cv2.fisheye.projectPoints if self.model == "equidistant" else cv2.projectPoints
         return project(rays, zero, zero, self.matrix, self.coefficients)[0].reshape(-1, 2)
 
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """Raw pixels (N, 2) to points at depth 1, or behind the camera where the lens model cannot be undone."""
+        undo = cv2.fisheye.undistortPoints if self.model == "equidistant" else cv2.undistortPoints
+        flat = undo(np.ascontiguousarray(pixels[:, None], np.float64), self.matrix, self.coefficients)[:, 0]
+        rays = np.column_stack([flat, np.ones(len(flat))])
+        return np.where(np.linalg.norm(self.project(rays) - pixels, axis=1, keepdims=True) < 1, rays, -1)
+
+    def resembles(self, other: "Calibration | None") -> bool:
+        """Whether it is the same camera but for the jitter of drivers that follow an autofocus."""
+        if other is None or (self.model, self.size, len(self.distortion)) != (
+            other.model,
+            other.size,
+            len(other.distortion),
+        ):
+            return False
+        return np.allclose(self.matrix, other.matrix, rtol=0.005) and np.allclose(
+            self.distortion, other.distortion, atol=0.005
+        )
+
     @property
     def coefficients(self) -> np.ndarray:
         return np.array(self.distortion or (0.0,) * 4)

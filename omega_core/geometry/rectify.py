@@ -1,6 +1,7 @@
 """From a real camera's images to a centred pinhole view. The view keeps the camera's axes: nothing is rotated."""
 
 import math
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -67,6 +68,25 @@ class Rectifier:
         lookup = self._lookup(self.camera.resized(*self.network_size), (depth.shape[1], depth.shape[0]))
         seen = cv2.remap(depth, lookup, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
         return np.where(np.isfinite(seen) & (seen > 0), seen, np.float32(np.nan))
+
+    @cached_property
+    def raw_grid(self) -> Calibration:
+        """The real camera, scaled to about as many pixels as the network has."""
+        assert self.lens.size is not None
+        zoom = self.camera.resized(*self.network_size).fx / self.lens.fx
+        width, height = (max(1, round(side * min(zoom, 1))) for side in self.lens.size)
+        return self.lens.scaled(width / self.lens.size[0], height / self.lens.size[1], (width, height))
+
+    def unrectify_depth(self, depth: np.ndarray) -> np.ndarray:
+        """Depth from the network's grid on `raw_grid`, where it lines up with the camera's own image."""
+        return cv2.remap(depth, self._inverse_map, None, cv2.INTER_NEAREST, borderValue=np.nan)  # type: ignore[call-overload]
+
+    @cached_property
+    def _inverse_map(self) -> np.ndarray:
+        assert self.raw_grid.size is not None
+        width, height = self.raw_grid.size
+        rays = self.raw_grid.rays(np.mgrid[:height, :width][::-1].reshape(2, -1).T)
+        return self.camera.resized(*self.network_size).project(rays).reshape(height, width, 2).astype(np.float32)
 
     def _half_extent(self, axis: int) -> float:
         """Tangent of half the view along an axis: the mean of its two sides, or as far as the lens model holds."""

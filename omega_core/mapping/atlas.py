@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from omega_core.errors import OmegaError
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 
@@ -119,6 +120,8 @@ class Segment:
     scale_source: str = ""
     """What made it metric; empty while its unit is arbitrary."""
     up_source: str = "camera"
+    metric_from_before: np.ndarray = field(default_factory=lambda: np.eye(4))
+    """The similarity by which it was switched to metres."""
 
 
 @dataclass(eq=False)
@@ -134,6 +137,11 @@ class Atlas:
     loops: list[tuple[int, int]] = field(default_factory=list)
     corrections: int = 0
     """How often whole stretches of the map have been moved."""
+
+    def require(self, camera: Pinhole, calibrated: bool) -> None:
+        """Refuse a camera other than the one that the map was made with."""
+        if camera.size != self.camera.size or (calibrated and abs(camera.fx / self.camera.fx - 1) > 0.03):
+            raise OmegaError("the loaded map was made with another camera or calibration: load another, or reset")
 
     def add_landmarks(self, points: np.ndarray, patches: np.ndarray, host: int) -> np.ndarray:
         ids = np.arange(self.count, self.count + len(points))
@@ -204,3 +212,9 @@ def renumbered(seen: np.ndarray, new_ids: np.ndarray) -> np.ndarray:
 def separation(a_from_b: np.ndarray, depth: float) -> np.ndarray:
     """How many keyframes apart two views of a scene this deep are."""
     return np.hypot(tf.length(a_from_b) / (KEYFRAME_STEP * depth), tf.angle(a_from_b) / KEYFRAME_TURN)
+
+
+def signature(appearance: np.ndarray) -> np.ndarray:
+    """A unit vector for a place, from the encoder's tokens (h, w, width)."""
+    pooled = appearance.mean((0, 1))
+    return (pooled / (np.linalg.norm(pooled) + 1e-9)).astype(np.float32)

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from omega_core.model.config import LEADING, Config
-from omega_core.model.layers import Block, Memory, Rope, token_mask
+from omega_core.model.layers import Block, Memory, Rope, token_mask, learned
 
 
 class Aggregator(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
-        self.leading = nn.Parameter(0.5 * torch.randn(2, LEADING, config.width))  # the first frame's; the others'
+        self.leading = learned(0.5, 2, LEADING, config.width)  # the first frame's; the others'
         self.rope = Rope(config.width // config.heads)
         self.frame_blocks, self.inter_frame_blocks = (
             nn.ModuleList(Block(config.width, config.heads, qk_norm=True) for _ in range(config.rounds))

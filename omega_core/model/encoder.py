@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from omega_core.model.config import PATCH, Config
-from omega_core.model.layers import Block, Norm, Rope
+from omega_core.model.layers import Block, Norm, Rope, learned
 
 
 class Encoder(nn.Module):
@@ -16,9 +16,9 @@ class Encoder(nn.Module):
         super().__init__()
         rotary = config.encoder == "dinov3"
         self.embed = nn.Linear(3 * PATCH * PATCH, config.width)
-        self.leading = nn.Parameter(0.02 * torch.randn(1, 5 if rotary else 1, config.width))
+        self.leading = learned(0.02, 1, 5 if rotary else 1, config.width)
         self.rope = Rope(config.width // config.heads) if rotary else None
-        self.positions = None if rotary else nn.Parameter(0.02 * torch.randn(1, config.width, 16, 16))
+        self.positions = None if rotary else learned(0.02, 1, config.width, 16, 16)
         self.blocks = nn.ModuleList(Block(config.width, config.heads) for _ in range(config.encoder_blocks))
         self.norm = Norm(config.width)
         for name, values in (("mean", [0.485, 0.456, 0.406]), ("deviation", [0.229, 0.224, 0.225])):

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from omega_core.model.config import LEADING, Config
-from omega_core.model.layers import Block, Memory, Norm, token_mask
+from omega_core.model.layers import Block, Memory, Norm, token_mask, learned
 
 
 class CameraHead(nn.Module):
@@ -18,9 +18,8 @@ class CameraHead(nn.Module):
         )
         last = nn.Linear(config.width, 9)
         self.branch = nn.Sequential(nn.Linear(width, config.width), nn.GELU(), last)
-        with torch.no_grad():  # start near a still camera, with the field of view clear of the ReLU
-            last.weight.mul_(0.05)
-            last.bias.copy_(torch.tensor([0, 0, 0, 0, 0, 0, 1, 0.85, 1.1]))
+        last.weight = learned(0.001, 9, config.width)  # start near a still camera, with its view clear of the ReLU
+        last.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, 0, 0, 1, 0.85, 1.1]))
 
     def forward(self, tokens: Tensor, visible: Tensor | None, memory: Memory | None) -> Tensor:
         """(B, S, 9): camera_from_first as translation and xyzw quaternion; vertical and horizontal view in radians."""
@@ -36,7 +35,7 @@ class TextHead(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         width = 2 * config.width
-        self.language_token = nn.Parameter(0.02 * torch.randn(1, 1, width))
+        self.language_token = learned(0.02, 1, 1, width)
         self.token_norm, self.norm = Norm(width), Norm(width)
         self.blocks = nn.ModuleList(Block(width, config.camera_heads) for _ in range(config.text_blocks))
         self.projector = nn.Sequential(

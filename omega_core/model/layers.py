@@ -9,6 +9,10 @@ from torch import Tensor, nn
 Rotation = tuple[Tensor, Tensor]
 
 
+def learned(size: float, *shape: int) -> nn.Parameter:
+    return nn.Parameter(nn.init.uniform_(torch.empty(shape), -2 * size, 2 * size))
+
+
 class Norm(nn.LayerNorm):
     """LayerNorm in float32, whatever the precision around it."""
 

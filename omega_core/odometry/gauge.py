@@ -69,4 +69,5 @@ class Gauge:
             if up is not None:
                 about.up_source, new_from_old = name, tf.levelling(up) @ new_from_old
                 break
+        about.metric_from_before = new_from_old
         self.atlas.move(members, new_from_old)

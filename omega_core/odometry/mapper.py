@@ -5,7 +5,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from omega_core.geometry import transforms as tf
-from omega_core.mapping.atlas import Anchor, Atlas, Keyframe, Scan, sightings
+from omega_core.mapping.atlas import Anchor, Atlas, Keyframe, Scan, sightings, signature
 from omega_core.odometry import corners, patches
 from omega_core.odometry import depth as depths
 from omega_core.odometry.bundle import PRIOR_NOISE, UNKNOWN_DEPTH, Bundle
@@ -48,7 +48,9 @@ class Mapper:
             depth = np.median(known[cKDTree(fix.seen["pixel"]).query(found, 3)[1]], axis=1)
         ids = atlas.add_landmarks(np.zeros((len(found), 3)), patches.cut(shot.grey, found), len(atlas.keyframes))
         self._put(ids, fix.pose, found, depth, UNKNOWN_DEPTH)
-        seen = np.concatenate([fix.seen, sightings(ids, found, patches.sharpness(shot.grey, atlas.patches[ids], found))])
+        seen = np.concatenate(
+            [fix.seen, sightings(ids, found, patches.sharpness(shot.grey, atlas.patches[ids], found))]
+        )
         atlas.landmarks["sightings"][seen["id"]] += 1
         keyframe = Keyframe(shot.stamp, Anchor(fix.pose), seen, fix.depth, segment)
         atlas.keyframes.append(keyframe)
@@ -136,9 +138,3 @@ class Mapper:
             bundle = Bundle(atlas, moving, held, focal)
             bundle.adjust(steps)
             self.focal_noise = min(self.focal_noise, bundle.focal_noise)
-
-
-def signature(appearance: np.ndarray) -> np.ndarray:
-    """A unit vector for a place, from the encoder's tokens (h, w, width)."""
-    pooled = appearance.mean((0, 1))
-    return (pooled / (np.linalg.norm(pooled) + 1e-9)).astype(np.float32)

@@ -24,6 +24,17 @@ class OdometryLog:
     def __init__(self, capacity: int | None = 20_000) -> None:
         self._entries: deque[tuple[int, np.ndarray]] = deque(maxlen=capacity)
 
+    @classmethod
+    def of(cls, stamps: np.ndarray, poses: np.ndarray) -> "OdometryLog":
+        """A whole recorded trajectory."""
+        log = cls(None)
+        for stamp, pose in zip(stamps.tolist(), poses, strict=True):
+            log.add(stamp, pose)
+        return log
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def add(self, stamp: int, pose: np.ndarray) -> None:
         if self._entries and stamp < self._entries[-1][0] - LONGEST_GAP:
             self._entries.clear()
@@ -33,7 +44,7 @@ class OdometryLog:
     def at(self, stamp: int) -> np.ndarray | None:
         index = bisect.bisect_left(self._entries, stamp, key=lambda entry: entry[0])
         if index == len(self._entries):
-            return None
+            return self._entries[-1][1] if index and stamp - self._entries[-1][0] < SECOND // 1000 else None
         (before, start), (after, end) = self._entries[max(index - 1, 0)], self._entries[index]
         if after - stamp < SECOND // 1000:
             return end

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from omega_core.geometry import transforms as tf
+from omega_core.geometry.camera import Pinhole
 from omega_core.inference import Prediction
-from omega_core.mapping.atlas import SIGHTING, Atlas, Keyframe, sightings
+from omega_core.mapping.atlas import SIGHTING, Atlas, Keyframe, sightings, signature
 from omega_core.odometry import matching
 from omega_core.odometry.depth import overlap
-from omega_core.odometry.mapper import signature
 from omega_core.odometry.shot import Fix, Shot
 from omega_core.odometry.verify import Verifier
 
@@ -35,16 +35,23 @@ class Guess:
         return Fix(self.pose, np.empty(0, SIGHTING), covariance, np.nan, middle)
 
 
-def from_network(atlas: Atlas, prediction: Prediction, shots: Sequence[Shot | None]) -> Guess | None:
-    """Tie the network's newest camera on at the last placed frame of its window. Their depths give the unit."""
+def tie(
+    camera: Pinhole, prediction: Prediction, index: int, map_from_shared: np.ndarray, shared_depth: np.ndarray
+) -> tuple[np.ndarray, float] | None:
+    """The similarity from the newest camera to the map, through one shared frame, and how well their depths agree."""
     assert prediction.depth is not None
-    for index in reversed(range(len(shots) - 1)):
-        shot = shots[index]
-        if shot is not None and shot.place and shot.keyframe and shot.depth is not None:
-            shared_from_newest = prediction.camera_from_newest(index)
-            if found := overlap(atlas.camera, prediction.depth, shared_from_newest, shot.depth):
-                similarity = shot.place.similarity @ tf.scaling(found[0]) @ shared_from_newest
-                return Guess(tf.rigid_part(similarity), float(tf.scale_of(similarity)), shot.keyframe.segment, found[1])
+    shared_from_newest = prediction.camera_from_newest(index)
+    found = overlap(camera, prediction.depth, shared_from_newest, shared_depth)
+    return found and (map_from_shared @ tf.scaling(found[0]) @ shared_from_newest, found[1])
+
+
+def from_network(atlas: Atlas, prediction: Prediction, shots: Sequence[Shot | None]) -> Guess | None:
+    """Tie the network's newest camera on at the last placed frame of its window."""
+    for index, shot in reversed(list(enumerate(shots[:-1]))):
+        if shot is None or shot.place is None or shot.keyframe is None or shot.depth is None:
+            continue
+        if tied := tie(atlas.camera, prediction, index, shot.place.similarity, shot.depth):
+            return Guess(tf.rigid_part(tied[0]), float(tf.scale_of(tied[0])), shot.keyframe.segment, tied[1])
     return None
 
 

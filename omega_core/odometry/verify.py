@@ -36,7 +36,9 @@ class Verifier:
         if inside.sum() < pose.FEWEST:
             return None
         pixels, returns = corners.follow(grey, shot.grey, seen["pixel"][inside], expected[inside])
-        seen = sightings(seen["id"][inside], pixels, FLOW_SLIDE * seen["covariance"][inside] + FLOW_NOISE**2 * np.eye(2))
+        seen = sightings(
+            seen["id"][inside], pixels, FLOW_SLIDE * seen["covariance"][inside] + FLOW_NOISE**2 * np.eye(2)
+        )
         found = np.linalg.norm(pose.whitening(seen["covariance"]) @ returns[..., None], axis=(1, 2)) < 1
         seen = seen[found & self._visible(np.nan_to_num(pixels))]
         fix = pose.fit(camera, landmarks, seen, seed, (30, 10, 3, 2))

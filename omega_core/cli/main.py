@@ -1,0 +1,57 @@
+"""Dispatching to a subcommand, and turning faults into one line and a non-zero exit."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from omega_core.errors import OmegaError
+
+COMMANDS = {
+    "demo": ("omega_ros.demo", "play a short clip to the real node, and leave a report"),
+    "node": ("omega_ros.main", "run the ROS 2 node"),
+    "reconstruct": ("omega_core.cli.reconstruct", "reconstruct a video, a folder of images or a bag"),
+    "evaluate": ("omega_core.cli.evaluate", "score a sequence against its ground truth"),
+    "bench": ("omega_core.cli.bench", "time the network beside the plain whole-window pass"),
+    "build-engine": ("omega_core.cli.build_engine", "build, check and cache engines for this machine"),
+    "doctor": ("omega_core.cli.doctor", "say what this machine can run, and what to install"),
+    "train": ("training.cli", "fine-tune, distil, or train an adapter"),
+    "label": ("training.labelling.cli", "turn raw video into training labels"),
+    "search": ("training.adapters.text.search", "find the moment in a recording that matches a phrase"),
+}
+"""Only the chosen module is imported, so each command needs only its own libraries."""
+ROS = "ROS 2: source a workspace in which omega_ros is built, or install the `ros` extra"
+NEEDS = {"omega_ros": ROS, "training": "the `train` extra: pip install '.[train]'"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # NumPy's matrices here are small, and the network needs the cores
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser("omega", description="Pose, depth, point clouds and scene tokens from one camera.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parsers = {name: commands.add_parser(name, help=about, description=about) for name, (_, about) in COMMANDS.items()}
+    if not argv or argv[0] not in COMMANDS:
+        parser.parse_args(argv)
+    module_name = COMMANDS[argv[0]][0]
+    log = logging.getLogger("omega")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        module = import_module(module_name)
+        module.add_arguments(parsers[argv[0]])
+        own = argv.index("--ros-args") if argv[0] == "node" and "--ros-args" in argv else len(argv)
+        return module.run(parser.parse_args(argv[:own], argparse.Namespace(ros_args=argv[own:]))) or 0
+    except ModuleNotFoundError as error:
+        message = (
+            f"{error}; `omega {argv[0]}` needs {NEEDS.get(module_name.partition('.')[0], 'it: run `omega doctor`')}"
+        )
+    except (OmegaError, OSError) as error:
+        message = str(error)
+    except KeyboardInterrupt:
+        return 130
+    print(f"omega: {message}", file=sys.stderr)
+    return 1

@@ -1,0 +1,63 @@
+"""Options that several commands share."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import fields
+from pathlib import Path
+
+from tqdm import tqdm
+
+from omega_core.frame import Frame
+from omega_core.geometry.camera import Calibration
+from omega_core.io.calibration import parse_intrinsics, read_calibration
+from omega_core.io.footage import Footage
+from omega_core.settings import CHOICES, Settings
+
+NETWORK = {
+    "model": "a name, a file or a Hugging Face repository",
+    "backend": "what runs the network",
+    "device": "where it runs",
+    "precision": "auto allows bfloat16 and int8",
+    "threads": "CPU threads for the network; 0 for every core",
+    "window": "frames that the network sees together",
+}
+PIPELINE = {
+    "window_rule": "how keyframes are chosen; policies need stamps",
+    "window_period": "seconds between keyframes under the stamps rule",
+    "mask": "an image that is black over what to ignore",
+    "camera_height": "metres over the floor, to take scale from",
+    "loop_closure": "recognise places and close loops",
+    "max_keyframes": "beyond this many, the oldest are dropped",
+    "max_voxels": "beyond this many, the cloud gets coarser",
+}
+
+
+def add_settings(parser: argparse.ArgumentParser, described: dict[str, str]) -> None:
+    for name, about in described.items():
+        flag, default = "--" + name.replace("_", "-"), getattr(Settings, name)
+        if isinstance(default, bool):
+            parser.add_argument(flag, action=argparse.BooleanOptionalAction, default=default, help=about)
+        else:
+            about += f" (default: {default})" if default else ""
+            parser.add_argument(flag, type=type(default), default=default, choices=CHOICES.get(name), help=about)
+
+
+def settings(args: argparse.Namespace) -> Settings:
+    return Settings(**{field.name: getattr(args, field.name) for field in fields(Settings) if field.name in args})
+
+
+def add_camera(parser: argparse.ArgumentParser) -> None:
+    camera = parser.add_mutually_exclusive_group()
+    camera.add_argument("--intrinsics", metavar="FX,FY,CX,CY[,DISTORTION...]", help="in pixels of the input")
+    camera.add_argument("--camera", type=Path, metavar="FILE", help="a ROS calibration YAML, or intrinsics.txt")
+
+
+def calibration(args: argparse.Namespace) -> Calibration | None:
+    if args.intrinsics is not None:
+        return parse_intrinsics(args.intrinsics)
+    return read_calibration(args.camera) if args.camera else None
+
+
+def progress(footage: Footage, label: str = "") -> Iterator[Frame]:
+    with tqdm(footage.frames, label, footage.count, unit="frame", mininterval=0.5) as bar:
+        yield from bar

@@ -1,0 +1,99 @@
+"""`omega reconstruct`."""
+
+import argparse
+import bisect
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from omega_core.cli import options
+from omega_core.errors import OmegaError, first_line
+from omega_core.frame import Frame
+from omega_core.io import tables
+from omega_core.io.images import read_depth
+from omega_core.io.sources import open_footage
+from omega_core.odometry.metres import OdometryLog
+from omega_core.offline.outputs import KINDS, Outputs
+from omega_core.offline.photos import connected_order
+from omega_core.offline.run import Run
+from omega_core.reconstructor import Reconstructor
+
+log = logging.getLogger("omega")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, help="a video, a folder of images, a TUM-layout folder or a bag")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--save", default="", metavar="KIND,...", help=f"also write any of {', '.join(KINDS)}")
+    parser.add_argument("--topic", help="the image topic of a bag that has several")
+    options.add_camera(parser)
+    parser.add_argument("--odometry", type=Path, metavar="FILE", help="the camera's poses in metres, in TUM format")
+    parser.add_argument("--depth-hint", type=Path, metavar="FILE", help="a TUM list of metric depth images")
+    options.add_settings(parser, options.NETWORK | options.PIPELINE)
+
+
+def run(args: argparse.Namespace) -> None:
+    began, settings, save = time.monotonic(), options.settings(args), _kinds(args.save)
+    footage = open_footage(args.input, options.calibration(args), args.topic)
+    stamps: list[int] = []
+    if footage.photos and not (args.odometry or args.depth_hint) and settings.window_rule == "motion":
+        # One window holds them all. Stamps a nanosecond apart keep the order, and a stray photograph ends nothing.
+        photos = connected_order(list(footage.frames))
+        stamps, settings = [photo.stamp for photo in photos], replace(settings, window=max(2, len(photos)))
+        footage = replace(footage, frames=(replace(photo, stamp=index) for index, photo in enumerate(photos)))
+    odometry = OdometryLog.of(*tables.read_trajectory(args.odometry)) if args.odometry else OdometryLog()
+    hints = tables.read_listing(args.depth_hint) if args.depth_hint else []
+    reconstructor = Reconstructor(settings)
+    reconstructor.odometry = odometry
+    playback, fault = Run(reconstructor), None
+    with Outputs(args.out, save, playback) as outputs:
+        frames = _with_hints(options.progress(footage), hints, reconstructor)
+        try:
+            for result in playback.play(frames, lambda _: bool(save & {"depth", "registers"})):
+                outputs.add(stamps[result.estimate.stamp] if stamps else result.estimate.stamp, result)
+        except (OmegaError, KeyboardInterrupt) as error:  # what has been done so far is still written
+            fault = error
+        if not playback.entries:
+            raise fault or OmegaError(f"{args.input} has no readable frames")
+        if stamps:
+            playback.restamp(stamps)
+        warnings = [f"The run stopped early: {first_line(fault)}."] if fault else []
+        if reconstructor.expects_metres and not any(entry.estimate.metric for entry in playback.entries):
+            warnings.append(
+                "The output is NOT in metres: the source of scale did not cover enough of these frames' stamps, motion or floor."
+            )
+        summary = outputs.finish(args.input.resolve().name, time.monotonic() - began, warnings)
+    for warning in warnings:
+        log.warning(warning)
+    unit = f"metres from {summary['scale_source']}" if summary["scale_source"] else "an arbitrary unit"
+    print(f"placed {summary['placed']} of {len(playback.entries)} frames in {unit}: see {args.out / 'report.html'}")
+    if fault or not summary["placed"]:
+        raise fault or OmegaError(f"no frame could be placed: {playback.entries[-1].estimate.reason}")
+
+
+def _kinds(text: str) -> set[str]:
+    kinds = set(text.replace(",", " ").split())
+    if unknown := kinds - set(KINDS):
+        raise OmegaError(f"--save takes {', '.join(KINDS)}, not {', '.join(sorted(unknown))}")
+    try:
+        if "mesh" in kinds:
+            import_module("open3d")
+    except ImportError as error:
+        raise OmegaError(f"--save mesh needs Open3D: pip install open3d ({first_line(error)})") from error
+    return kinds
+
+
+def _with_hints(
+    frames: Iterable[Frame], hints: list[tuple[int, Path]], reconstructor: Reconstructor
+) -> Iterator[Frame]:
+    """Hand over the depth hints on either side of each frame."""
+    given = -1
+    for frame in frames:
+        after = bisect.bisect(hints, frame.stamp, key=lambda hint: hint[0])
+        for index in range(max(after - 1, given + 1), min(after + 1, len(hints))):
+            reconstructor.add_depth_hint(hints[index][0], read_depth(hints[index][1]))
+            given = index
+        yield frame

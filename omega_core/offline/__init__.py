@@ -1,0 +1,1 @@
+"""Running recorded footage through the pipeline, writing the results, and scoring them."""

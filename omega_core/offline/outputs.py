@@ -1,0 +1,135 @@
+"""The folder that `omega reconstruct` leaves."""
+
+import json
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from omega_core.geometry import transforms as tf
+from omega_core.geometry.cloud import Cloud
+from omega_core.io import registers
+from omega_core.io.atomic import replacing
+from omega_core.io.ply import write_ply
+from omega_core.io.tables import format_stamp, pose_line
+from omega_core.offline import exports
+from omega_core.offline.report import Gallery, write_report
+from omega_core.offline.run import Entry, Piece, Run
+from omega_core.result import Result
+
+EXPORTS: dict[str, tuple[str, Callable[[Piece, Path], None]]] = {
+    "colmap": ("colmap", exports.write_colmap),
+    "tracks": ("tracks.npz", exports.write_tracks),
+    "mesh": ("mesh.ply", exports.write_mesh),
+}
+KINDS = ("depth", "registers", *EXPORTS, "map")
+REPORT_VERSION = 1
+
+
+def frame_summary(stamp: int, state: str, reason: str, epoch: int, metric: bool) -> dict[str, Any]:
+    return {"stamp": format_stamp(stamp), "state": state, "reason": reason, "epoch": epoch, "metric": metric}
+
+
+class Outputs(ExitStack):
+    """Streams depth and registers to scratch files, which replace the old ones when the context closes."""
+
+    def __init__(self, folder: Path, save: Collection[str], run: Run) -> None:
+        super().__init__()
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.save, self.run, self.gallery = folder, save, run, Gallery()
+        self._depths = self._registers = None
+        if "depth" in save:
+            self._depths = self.enter_context(replacing(folder / "depth"))
+            self._depths.mkdir()
+        if "registers" in save:
+            self._registers = self.enter_context(self.enter_context(replacing(folder / registers.FILE_NAME)).open("wb"))
+
+    def add(self, stamp: int, result: Result) -> None:
+        self.gallery.add(stamp, result.image, result.depth)
+        if self._depths and result.estimate.pose is not None:
+            np.save(
+                self._depths / f"{format_stamp(stamp)}.npy",
+                self.run.sessions[-1].rectifier.unrectify_depth(result.depth),
+            )
+        if self._registers:
+            registers.append_registers(self._registers, result, self.run.reconstructor.settings)
+
+    def finish(self, name: str, seconds: float, warnings: list[str]) -> dict[str, Any]:
+        """Write everything else. Returns what `report.json` holds."""
+        pieces, placed = self.run.finish(), self.run.placed
+        self._write_trajectory("trajectory.txt", placed, lambda entry: entry.live_pose)
+        self._write_trajectory(
+            "trajectory_final.txt", placed, lambda entry: entry.place.pose if entry.place else np.eye(4)
+        )
+        self._convert_early_depth(placed)
+        cloud = pieces[0].cloud() if pieces else Cloud(np.zeros((0, 3), np.float32), np.zeros((0, 3), np.uint8))
+        write_ply(self.folder / "cloud.ply", cloud)
+        for number, piece in enumerate(pieces[1:], 2):
+            write_ply(self.folder / f"cloud_{number}.ply", piece.cloud())
+        if len(pieces) > 1:
+            warnings.append(
+                f"Tracking broke into {len(pieces)} pieces with origins and units of their own; cloud.ply is the largest."
+            )
+        summary = self._summary(name, seconds, pieces, len(cloud.points), warnings)
+        with replacing(self.folder / "report.json") as scratch:
+            scratch.write_text(json.dumps(summary, indent=1))
+        anchors = {keyframe.anchor for piece in pieces[:1] for keyframe in piece.keyframes}
+        track = {
+            entry.estimate.stamp: entry.place.pose for entry in placed if entry.place and entry.place.anchor in anchors
+        }
+        write_report(self.folder / "report.html", summary, self.gallery, cloud, track)
+        for kind, (file_name, write) in EXPORTS.items():
+            if kind in self.save and pieces:
+                write(pieces[0], self.folder / file_name)
+        if "map" in self.save and pieces:
+            self.run.reconstructor.save_map(self.folder / "map.omap")
+        return summary
+
+    def _write_trajectory(self, name: str, entries: Iterable[Entry], pose: Callable[[Entry], np.ndarray]) -> None:
+        with replacing(self.folder / name) as scratch, scratch.open("w") as file:
+            for index, (_, stretch) in enumerate(groupby(entries, lambda entry: id(entry.segment))):
+                file.write("# a new origin and unit from here\n" * (index > 0))
+                file.writelines(pose_line(entry.estimate.stamp, pose(entry)) for entry in stretch)
+
+    def _convert_early_depth(self, entries: Iterable[Entry]) -> None:
+        """Depth from before the switch to metres is saved in metres too, like its pose."""
+        for entry in entries if self._depths else ():
+            path, factor = (
+                Path(self._depths or "") / f"{format_stamp(entry.estimate.stamp)}.npy",
+                tf.scale_of(entry.metric_from_live),
+            )
+            if factor != 1 and path.exists():
+                np.save(path, np.load(path) * np.float32(factor))
+
+    def _summary(
+        self, name: str, seconds: float, pieces: list[Piece], points: int, warnings: list[str]
+    ) -> dict[str, Any]:
+        reconstructor, estimates = self.run.reconstructor, [entry.estimate for entry in self.run.entries]
+        session = pieces[0].session if pieces else self.run.sessions[-1]
+        about, lens = session.atlas.segments[pieces[0].segment] if pieces else None, session.rectifier.raw_grid
+        zoom = session.atlas.camera.fx / session.rectifier.camera.fx
+        return {
+            "format_version": REPORT_VERSION,
+            "input": name,
+            "model": Path(reconstructor.settings.model).name,
+            "backend": reconstructor.network.backend_name,
+            "fingerprint": reconstructor.network.fingerprint,
+            "seconds": round(seconds, 2),
+            "placed": len(self.run.placed),
+            "dropped": self.run.dropped,
+            "pieces": len(pieces),
+            "keyframes": len(session.atlas.keyframes),
+            "loops": len(session.atlas.loops),
+            "points": points,
+            "scale_source": about.scale_source if about else "",
+            "up_source": about.up_source if about else "camera",
+            "intrinsics": estimates[-1].intrinsics,
+            "view": asdict(session.atlas.camera),
+            "depth_camera": asdict(lens) | {"fx": lens.fx * zoom, "fy": lens.fy * zoom},
+            "warnings": warnings,
+            "frames": [frame_summary(e.stamp, e.state.value, e.reason, e.epoch, e.metric) for e in estimates],
+        }

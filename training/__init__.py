@@ -1,0 +1,1 @@
+"""Training recipes, data adapters and adapters for the registers. Needs the `train` extra."""

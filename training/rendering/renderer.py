@@ -1,0 +1,103 @@
+"""Rendering views of a scene, on the CPU or a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+from numba import njit
+
+from omega_core.geometry.camera import Pinhole
+from training.rendering.raycast import CHANNELS, TEXELS, shade
+from training.rendering.scene import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    image: np.ndarray
+    """RGB bytes."""
+    depth: np.ndarray
+    """Metres along z; infinite for sky."""
+    moving: np.ndarray
+
+
+@njit(cache=True, nogil=True)
+def _on_cpu(solids: np.ndarray, view: np.ndarray, mips: np.ndarray, out: np.ndarray) -> None:
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            shade(solids, view, mips, out, row, column)
+
+
+@cache
+def _gpu_kernel() -> Any:
+    from numba import cuda
+
+    @cuda.jit
+    def kernel(solids: np.ndarray, view: np.ndarray, mips: np.ndarray, out: np.ndarray) -> None:
+        column, row = cuda.grid(2)
+        if row < out.shape[0] and column < out.shape[1]:
+            shade(solids, view, mips, out, row, column)
+
+    return kernel
+
+
+class Renderer:
+    def __init__(self, textures: Sequence[np.ndarray], device: str = "cpu") -> None:
+        """`textures` are RGB bytes of any size."""
+        levels = [TEXELS >> level for level in range(7)]
+        mips = [
+            np.concatenate([cv2.resize(t, (n, n), interpolation=cv2.INTER_AREA).reshape(-1, 3) for n in levels])
+            for t in textures
+        ]
+        self._mips: Any = np.array(mips)
+        self.device, self.textures = device, len(textures)
+        if device == "cuda":
+            from numba import cuda
+
+            self._mips = cuda.to_device(self._mips)
+
+    def render(
+        self, scene: Scene, camera: Pinhole, pose: np.ndarray, time: float = 0.0, oversample: int = 1
+    ) -> Picture:
+        """The view from world_from_camera at a time in seconds."""
+        fine = camera.resized(camera.width * oversample, camera.height * oversample)
+        view = np.concatenate([pose[:3, 3], pose[:3, :3].ravel(), fine.focal, scene.light, scene.sky])
+        out = np.empty((fine.height, fine.width, CHANNELS), np.float32)
+        draw = (
+            _on_cpu if self.device == "cpu" else _gpu_kernel()[(-(-fine.width // 16), -(-fine.height // 16)), (16, 16)]
+        )
+        draw(scene.solids_at(time, self.textures), view, self._mips, out)
+        ambient = 0.15 + 0.85 * cv2.blur(cv2.blur(out[..., 4], (4, 4)), (4, 4), anchor=(1, 1))
+        light = 1.4 * scene.sun * cv2.blur(out[..., 3], (3, 3)) + (1.15 - 0.7 * scene.sun) * ambient
+        image = cv2.convertScaleAbs(out[..., :3] * np.abs(light)[..., None] ** 0.6, alpha=255)
+        centres = out[oversample // 2 :: oversample, oversample // 2 :: oversample]
+        depth = np.where(centres[..., 5] > 0, centres[..., 5], np.float32(np.inf))
+        return Picture(cv2.resize(image, camera.size, interpolation=cv2.INTER_AREA), depth, centres[..., 6] > 0)
+
+
+def made_up_textures(count: int = 96, seed: int = 0) -> list[np.ndarray]:
+    """Mottled, striped, tiled and scribbled textures that need no data."""
+    rng, textures = np.random.default_rng(seed), []
+    for index in range(count):
+        grain = sum(
+            cv2.resize(
+                rng.normal(0, 9, (n, n >> 2 * (index % 4 == 1))), (TEXELS, TEXELS), interpolation=cv2.INTER_CUBIC
+            )
+            for n in (4, 12, 32, 64)
+        )
+        base = rng.uniform(70, 200) + rng.normal(0, 22, 3)
+        texture = np.clip(base + np.asarray(grain)[..., None], 0, 255).astype(np.uint8)
+        for _ in range((0, 0, 8, 40)[index % 4]):
+            corner, colour = (
+                rng.integers(0, TEXELS, 2),
+                np.clip(base + rng.normal(0, 50) + rng.normal(0, 30, 3), 0, 255),
+            )
+            outline = corner + rng.integers(-18, 18, (4, 2))
+            cv2.fillPoly(texture, [cv2.convexHull(outline.astype(np.int32))], colour.tolist(), cv2.LINE_AA)
+        if index % 4 == 2:
+            texture[:3] //= 2
+            texture[:, :3] //= 2
+        textures.append(texture)
+    return textures
