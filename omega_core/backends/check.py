@@ -1,12 +1,12 @@
 """Comparing an engine with PyTorch, one stage at a time, on frames of the demo clip."""
 
-from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from omega_core.backends.base import Array, Backend, Plan
+from omega_core.demo import read_clip
 from omega_core.frame import View
 from omega_core.inference import Predictor
 from omega_core.window import Window
@@ -34,11 +34,8 @@ class Recorder(Backend):
 
 def record(plain: Backend, folder: Path) -> None:
     """Save PyTorch's answers for a window that is still filling and for a full one."""
-    from omega_core.demo import CLIP
-    from omega_core.io.video import read_video
-
     plan, recorder = plain.plan, Recorder(plain)
-    frames = list(islice(read_video(CLIP).frames, 0, None, 10))
+    frames = read_clip()[::10]
     images = [cv2.resize(frame.image, (plan.width, plan.height), interpolation=cv2.INTER_AREA) for frame in frames]
     views = tuple(View(index, index, images[index % len(images)]) for index in range(plan.frames))
     predictor = Predictor(recorder)

@@ -16,6 +16,10 @@ class Cloud:
     """(N, 3) RGB bytes."""
 
     @classmethod
+    def empty(cls) -> "Cloud":
+        return cls(np.zeros((0, 3), np.float32), np.zeros((0, 3), np.uint8))
+
+    @classmethod
     def from_depth(cls, camera: Pinhole, depth: np.ndarray, image: np.ndarray) -> "Cloud":
         """The pixels that have depth, in the optical frame."""
         kept = np.flatnonzero(np.isfinite(depth))

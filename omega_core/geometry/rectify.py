@@ -50,13 +50,13 @@ class Rectifier:
             if not math.isclose(mask.shape[1] / mask.shape[0], width / height, rel_tol=0.02):
                 raise OmegaError(f"the mask is {mask.shape[1]}x{mask.shape[0]}, but the images are {width}x{height}")
             usable = cv2.resize(mask, self._shrunk, interpolation=cv2.INTER_AREA)
-        self.valid = cv2.remap(usable, self._map, None, cv2.INTER_NEAREST) > 127  # type: ignore[call-overload]
+        self.valid = cv2.remap(usable, self._map, None, cv2.INTER_NEAREST) > 127
         """Where the view shows unmasked parts of the image."""
 
     def rectify(self, image: np.ndarray) -> np.ndarray:
         if self._stride > 1:
             image = cv2.resize(image, self._shrunk, interpolation=cv2.INTER_AREA)
-        return cv2.remap(image, self._map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        return cv2.remap(image, self._map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def for_network(self, view: np.ndarray) -> np.ndarray:
         if self._resample == "area":
@@ -66,7 +66,7 @@ class Rectifier:
     def rectify_depth(self, depth: np.ndarray) -> np.ndarray:
         """A depth image registered to the camera, at any size, on the network's grid. NaN where it has no value."""
         lookup = self._lookup(self.camera.resized(*self.network_size), (depth.shape[1], depth.shape[0]))
-        seen = cv2.remap(depth, lookup, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        seen = cv2.remap(depth, lookup, None, cv2.INTER_NEAREST)
         return np.where(np.isfinite(seen) & (seen > 0), seen, np.float32(np.nan))
 
     @cached_property
@@ -79,7 +79,7 @@ class Rectifier:
 
     def unrectify_depth(self, depth: np.ndarray) -> np.ndarray:
         """Depth from the network's grid on `raw_grid`, where it lines up with the camera's own image."""
-        return cv2.remap(depth, self._inverse_map, None, cv2.INTER_NEAREST, borderValue=np.nan)  # type: ignore[call-overload]
+        return cv2.remap(depth, self._inverse_map, None, cv2.INTER_NEAREST, borderValue=np.nan)
 
     @cached_property
     def _inverse_map(self) -> np.ndarray:

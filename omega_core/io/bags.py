@@ -15,8 +15,6 @@ from omega_core.io.footage import Footage
 
 log = logging.getLogger("omega")
 
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-
 
 def read_bag(path: Path, topic: str | None = None) -> Footage:
     """The images of one topic, with the calibration on its sibling `camera_info`, as the node would get them."""
@@ -25,7 +23,9 @@ def read_bag(path: Path, topic: str | None = None) -> Footage:
         reader.open()
     except Exception as error:  # rosbags lets its storage layers' own errors through
         raise OmegaError(f"{path} is not a readable bag ({first_line(error)})") from error
-    images = {name: info for name, info in reader.topics.items() if info.msgtype in IMAGE_TYPES and info.msgcount}
+    images = {
+        name: info for name, info in reader.topics.items() if info.msgtype in messages.IMAGE_TYPES and info.msgcount
+    }
     pictures = [
         name
         for name in images

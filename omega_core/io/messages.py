@@ -14,6 +14,7 @@ from omega_core.geometry.camera import Calibration, from_camera_info
 from omega_core.geometry.rectify import check_size
 from omega_core.io.images import to_bytes
 
+IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 # OpenCV names a Bayer pattern by its second row, and ROS by its first.
 _BAYER = {
     "rggb": cv2.COLOR_BayerBG2RGB,

@@ -45,8 +45,8 @@ def follow(
     gain = spread_after / max(spread, 1e-3)  # the flow assumes that brightness holds, and exposure changes
     before = cv2.addWeighted(before, gain, before, 0, mean_after - gain * mean)
     flags = cv2.OPTFLOW_USE_INITIAL_FLOW
-    found, ahead, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, expected, flags=flags, **FLOW)  # type: ignore[call-overload]
+    found, ahead, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, expected, flags=flags, **FLOW)
     back, behind, _ = cv2.calcOpticalFlowPyrLK(
         after, before, found, pixels.copy(), flags=flags, **FLOW | {"maxLevel": 1}
-    )  # type: ignore[call-overload]
+    )
     return found, np.where(ahead & behind, back - pixels, np.nan)

@@ -25,7 +25,7 @@ def describe(grey: np.ndarray, usable: np.ndarray | None = None) -> Features:
         if usable is None
         else cv2.resize(usable.view(np.uint8), small.shape[::-1], interpolation=cv2.INTER_NEAREST)
     )
-    keypoints, descriptors = cv2.SIFT.create(1200, contrastThreshold=0.015).detectAndCompute(small, mask)  # type: ignore[call-overload]
+    keypoints, descriptors = cv2.SIFT.create(1200, contrastThreshold=0.015).detectAndCompute(small, mask)
     if descriptors is None:
         return Features(np.empty((0, 2)), np.empty((0, 128), np.float32))
     pixels = (np.array([keypoint.pt for keypoint in keypoints]) + 0.25) / SHRINK - 0.5

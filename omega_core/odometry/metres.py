@@ -41,14 +41,16 @@ class OdometryLog:
         if not self._entries or stamp > self._entries[-1][0]:
             self._entries.append((stamp, pose))
 
-    def at(self, stamp: int) -> np.ndarray | None:
+    def at(self, stamp: int, ahead: bool = False) -> np.ndarray | None:
+        """None outside the log and in its gaps. `ahead` extrapolates a little past its end."""
         index = bisect.bisect_left(self._entries, stamp, key=lambda entry: entry[0])
-        if index == len(self._entries):
-            return self._entries[-1][1] if index and stamp - self._entries[-1][0] < SECOND // 1000 else None
+        index = min(index, len(self._entries) - 1)
+        if index < 0:
+            return None
         (before, start), (after, end) = self._entries[max(index - 1, 0)], self._entries[index]
-        if after - stamp < SECOND // 1000:
+        if abs(after - stamp) < SECOND // 1000:
             return end
-        if before > stamp or after - before > LONGEST_GAP:
+        if not (before <= stamp <= after + ahead * LONGEST_GAP // 5 and 0 < after - before <= LONGEST_GAP):
             return None
         return start @ tf.from_step(tf.to_step(tf.invert(start) @ end) * (stamp - before) / (after - before))
 

@@ -17,7 +17,7 @@ from omega_core.io.atomic import replacing
 from omega_core.io.ply import write_ply
 from omega_core.io.tables import format_stamp, pose_line
 from omega_core.offline import exports
-from omega_core.offline.report import Gallery, write_report
+from omega_core.offline.report import Gallery, frame_summary, write_report
 from omega_core.offline.run import Entry, Piece, Run
 from omega_core.result import Result
 
@@ -28,10 +28,6 @@ EXPORTS: dict[str, tuple[str, Callable[[Piece, Path], None]]] = {
 }
 KINDS = ("depth", "registers", *EXPORTS, "map")
 REPORT_VERSION = 1
-
-
-def frame_summary(stamp: int, state: str, reason: str, epoch: int, metric: bool) -> dict[str, Any]:
-    return {"stamp": format_stamp(stamp), "state": state, "reason": reason, "epoch": epoch, "metric": metric}
 
 
 class Outputs(ExitStack):
@@ -66,7 +62,7 @@ class Outputs(ExitStack):
             "trajectory_final.txt", placed, lambda entry: entry.place.pose if entry.place else np.eye(4)
         )
         self._convert_early_depth(placed)
-        cloud = pieces[0].cloud() if pieces else Cloud(np.zeros((0, 3), np.float32), np.zeros((0, 3), np.uint8))
+        cloud = pieces[0].cloud() if pieces else Cloud.empty()
         write_ply(self.folder / "cloud.ply", cloud)
         for number, piece in enumerate(pieces[1:], 2):
             write_ply(self.folder / f"cloud_{number}.ply", piece.cloud())

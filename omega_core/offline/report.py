@@ -32,6 +32,10 @@ class Gallery:
         self._offered += 1
 
 
+def frame_summary(stamp: int, state: str, reason: str, epoch: int, metric: bool) -> dict[str, Any]:
+    return {"stamp": format_stamp(stamp), "state": state, "reason": reason, "epoch": epoch, "metric": metric}
+
+
 def write_report(
     path: Path, summary: dict[str, Any], gallery: Gallery, cloud: Cloud, track: dict[int, np.ndarray]
 ) -> None:

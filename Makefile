@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+PIP = $(VENV)/bin/pip install --quiet
+CPU_TORCH = torch==2.13.0+cpu
+
+.PHONY: setup demo test test-slow lint
+setup: $(VENV)/.interfaces
+
+demo: setup
+	$(VENV)/bin/omega demo --out out/demo
+
+test: $(VENV)/.test lint
+	$(VENV)/bin/python -m pytest
+
+test-slow: $(VENV)/.test
+	$(VENV)/bin/python -m pytest -m slow
+
+lint: $(VENV)/.test
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+$(VENV)/.packages: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --upgrade pip tomli
+	nvidia-smi >/dev/null 2>&1 || $(PIP) $(CPU_TORCH) 2>/dev/null || $(PIP) $(CPU_TORCH) --index-url https://download.pytorch.org/whl/cpu
+	$(VENV)/bin/python -c "import tomli; print(*tomli.load(open('pyproject.toml', 'rb'))['build-system']['requires'], sep='\n')" >$(VENV)/build.txt
+	$(PIP) --requirement $(VENV)/build.txt
+	$(PIP) --no-build-isolation --editable '.[ros]'
+	touch $@
+
+$(VENV)/.interfaces: $(VENV)/.packages CMakeLists.txt $(wildcard msg/* srv/*)
+	$(VENV)/bin/python scripts/build_interfaces.py
+	touch $@
+
+$(VENV)/.test: $(VENV)/.interfaces
+	$(PIP) --no-build-isolation --editable '.[ros,train,test]'
+	$(PIP) tensorrt-rtx-cu13-libs tensorrt-rtx-cu13-bindings
+	touch $@

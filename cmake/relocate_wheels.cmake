@@ -1,0 +1,12 @@
+# The ROS wheels on PyPI export include paths of the machine that built them. This does nothing on stock ROS.
+find_package(service_msgs QUIET)
+foreach(package builtin_interfaces service_msgs std_msgs geometry_msgs)
+  set(target ${package}::${package}__rosidl_generator_py)
+  if(TARGET ${target})
+    get_target_property(folders ${target} INTERFACE_INCLUDE_DIRECTORIES)
+    if(folders)
+      list(FILTER folders EXCLUDE REGEX "^/opt/python/cp")
+      set_target_properties(${target} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${folders}")
+    endif()
+  endif()
+endforeach()

@@ -1,0 +1,62 @@
+"""ros2 launch omega_ros reconstruct.launch.py image:=/camera/image_raw"""
+
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_directory
+from launch import LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+CONFIG = Path(get_package_share_directory("omega_ros")) / "config"
+ARGUMENTS = {
+    "image": ("/camera/image_raw", "Image topic, or a CompressedImage topic that ends in /compressed"),
+    "camera_info": ("", "CameraInfo topic; by default the image topic's sibling"),
+    "odom": ("", "Odometry topic that gives metric scale"),
+    "depth_hint": ("", "Metric depth topic that gives metric scale"),
+    "model": ("", "A name, a file or a Hugging Face repository; overrides params_file"),
+    "namespace": ("omega", "Of the node and its topics; its frames are named after it"),
+    "params_file": (str(CONFIG / "omega.yaml"), "The node's parameters"),
+    "use_sim_time": ("", "true to follow /clock; overrides params_file"),
+    "rviz": ("false", "true to open RViz"),
+}
+RVIZ_TOPICS = ("map", "pointcloud", "path", "pose", "depth/image")
+
+
+def nodes(context: LaunchContext) -> list[Node]:
+    given = {name: value for name in ARGUMENTS if (value := context.launch_configurations[name])}
+    if not Path(given["params_file"]).is_file():  # launch_ros would only warn, and run with the defaults
+        raise FileNotFoundError(f"params_file {given['params_file']} does not exist")
+    namespace = "/" + given.get("namespace", "").strip("/")
+    clock = {"use_sim_time": given["use_sim_time"].lower() in ("true", "1")} if "use_sim_time" in given else {}
+    model = {"model": ParameterValue(given["model"], value_type=str)} if "model" in given else {}
+    node = Node(
+        package="omega_ros",
+        executable="omega",
+        arguments=["node"],
+        name="reconstruct",
+        namespace=namespace,
+        parameters=[given["params_file"], clock | model],
+        remappings=[(name, given[name]) for name in ("image", "camera_info", "odom", "depth_hint") if name in given],
+        output="screen",
+        on_exit=Shutdown(),
+    )
+    if given.get("rviz", "").lower() not in ("true", "1"):
+        return [node]
+    fixed_frame = (namespace.strip("/").replace("/", "_") or "omega") + "_map"
+    rviz = Node(
+        package="rviz2",
+        executable="rviz2",
+        arguments=["-d", str(CONFIG / "omega.rviz"), "-f", fixed_frame],
+        parameters=[clock],
+        remappings=[(f"/omega/{topic}", f"{namespace.rstrip('/')}/{topic}") for topic in RVIZ_TOPICS],
+    )
+    return [node, rviz]
+
+
+def generate_launch_description() -> LaunchDescription:
+    declared = [
+        DeclareLaunchArgument(name, default_value=value, description=about)
+        for name, (value, about) in ARGUMENTS.items()
+    ]
+    return LaunchDescription([*declared, OpaqueFunction(function=nodes)])

@@ -1,0 +1,91 @@
+"""The camera's topics, turned into frames."""
+
+import time
+from collections.abc import Callable
+
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from omega_core.errors import OmegaError
+from omega_core.frame import Frame
+from omega_core.geometry.camera import Calibration
+from omega_core.io import messages
+from omega_ros.complaints import Complaints
+from omega_ros.matched import MatchedSubscription
+
+QUEUE = 4
+"""Frames. It rides out a loop closure, and bounds the delay on a machine that is too slow."""
+SILENCE, INFO_PATIENCE = 2.5, 0.5
+
+
+class CameraInput:
+    def __init__(self, node: Node, on_frame: Callable[[Frame, str], None], complain: Complaints) -> None:
+        """`on_frame` gets each frame and its frame id. It may raise `OmegaError` to have the frame counted as dropped."""
+        self._node, self._on_frame, self._complain = node, on_frame, complain
+        self.dropped, self._fault = 0, ""
+        self._heard = self._accepted = time.monotonic()
+        self._first: float | None = None
+        self._info: CameraInfo | None = None
+        topic, info = node.resolve_topic_name("image"), node.resolve_topic_name("camera_info")
+        if info == node.resolve_topic_name("camera_info", only_expand=True):
+            info = messages.sibling_camera_info(topic)
+        self._infos = MatchedSubscription(node, CameraInfo, info, self._on_info, 1)
+        self._images = MatchedSubscription(
+            node, CompressedImage if topic.endswith("/compressed") else Image, topic, self._on_image, QUEUE
+        )
+        self.subscriptions = [self._infos, self._images]
+
+    def trouble(self) -> str:
+        """Why no frames are coming, or nothing if they are."""
+        now, topic = time.monotonic(), self._images.topic
+        if now - self._accepted < SILENCE:
+            return ""
+        if now - self._heard < SILENCE:
+            return f"every image on {topic} is dropped: {self._fault}"
+        known = self._node.get_topic_names_and_types()
+        others = [name for name, kinds in known if set(kinds) & set(messages.IMAGE_TYPES) and self._is_offered(name)]
+        return f"no images on {topic}, which has {self._images.publishers} publisher(s); image topics: {', '.join(others) or 'none'}"
+
+    def _is_offered(self, topic: str) -> bool:
+        own = self._node.get_name(), self._node.get_namespace()
+        return any(
+            (info.node_name, info.node_namespace) != own for info in self._node.get_publishers_info_by_topic(topic)
+        )
+
+    def _on_info(self, message: CameraInfo) -> None:
+        self._info = message
+
+    def _on_image(self, message: Image | CompressedImage) -> None:
+        self._heard = time.monotonic()
+        self._first = self._first or self._heard
+        if (
+            self._info is None
+            and self._heard - self._first < INFO_PATIENCE
+            and self._node.count_publishers(self._infos.topic)
+        ):
+            return  # the calibration is on its way, and would begin a new epoch
+        stamp = messages.stamp_of(message)
+        if stamp == 0 and self._heard > self._first:  # a simulation's very first frame may truly be at zero
+            self._complain("images have no stamps: using the time of receipt", once=True)
+            stamp = self._node.get_clock().now().nanoseconds
+        try:
+            image = messages.decode_image(message)
+            self._on_frame(
+                Frame(stamp, image, self._calibration(image.shape[1], image.shape[0])), message.header.frame_id
+            )
+            self._accepted = time.monotonic()
+        except OmegaError as error:
+            self.dropped, self._fault = self.dropped + 1, str(error)
+            self._complain(f"dropped a frame ({self.dropped} so far): {error}")
+
+    def _calibration(self, width: int, height: int) -> Calibration | None:
+        try:
+            if self._info is None:
+                raise OmegaError("nothing has come")
+            calibration = messages.decode_calibration(self._info, self._images.topic)
+            if calibration is None:
+                raise OmegaError("neither K nor P is valid")
+            return calibration.fitted(width, height)
+        except OmegaError as error:
+            self._complain(f"estimating the intrinsics, with no use for {self._infos.topic}: {error}", once=True)
+            return None

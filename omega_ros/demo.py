@@ -1,0 +1,69 @@
+"""`omega demo`: play the embedded clip to the real node, subscribe, and leave a report and a cloud."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from omega_core.cli.options import progress
+from omega_core.demo import CLIP, RATE, read_clip
+from omega_core.frame import SECOND, Frame
+from omega_core.io import messages
+from omega_core.io.footage import Footage
+from omega_core.io.ply import write_ply
+from omega_core.model.catalogue import DEFAULT_MODEL
+from omega_core.offline.report import Gallery, frame_summary, write_report
+from omega_ros.clouds import cloud_from_message
+from omega_ros.harness import Harness
+from omega_ros.registers import to_array
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=Path("omega_demo"), metavar="DIR")
+
+
+def run(args: argparse.Namespace) -> None:
+    args.out.mkdir(parents=True, exist_ok=True)
+    with Harness() as harness:
+        got, clip = harness.received, read_clip()
+        harness.start()
+        harness.listen("pose", "status", "pointcloud", "registers", "depth/image", "depth/color", "map")
+        harness.wait_until_ready()
+        harness.hold(clip[0], lambda: got["pose"])  # while the network loads
+        start = harness.now()
+        frames = (Frame(start + frame.stamp, frame.image, frame.calibration) for frame in clip)
+        harness.play(progress(Footage(frames, len(clip))), RATE)
+        harness.spin(2)
+        harness.wait(lambda: got["map"], "the map")
+    _report(
+        args.out,
+        {topic: [m for m in received if messages.stamp_of(m) >= start] for topic, received in got.items()},
+        start,
+    )
+
+
+def _report(folder: Path, got: dict[str, list[Any]], start: int) -> None:
+    cloud, last, gallery = cloud_from_message(got["map"][-1]), got["status"][-1], Gallery()
+    colours = {messages.stamp_of(message): message for message in got["depth/color"]}
+    for message in got["depth/image"]:
+        if (stamp := messages.stamp_of(message)) in colours:
+            gallery.add(stamp - start, messages.decode_image(colours[stamp]), messages.decode_depth(message))
+    track = {
+        messages.stamp_of(m) - start: messages.decode_pose(m.pose.position, m.pose.orientation) for m in got["pose"]
+    }
+    statuses = {messages.stamp_of(m) - start: m for m in got["status"] if m.state != m.STALE}
+    summary = {
+        "input": CLIP.name,
+        "model": DEFAULT_MODEL,
+        "placed": len(track),
+        "points": len(cloud.points),
+        "warnings": [],
+    }
+    summary |= {name: getattr(last, name) for name in ("backend", "intrinsics", "scale_source")}
+    summary["frames"] = [frame_summary(stamp, m.state, m.reason, m.epoch, m.metric) for stamp, m in statuses.items()]
+    write_ply(folder / "cloud.ply", cloud)
+    write_report(folder / "report.html", summary, gallery, cloud, track)
+    seconds = max(statuses) / SECOND
+    for topic in ("pose", "depth/image", "pointcloud", "registers"):
+        print(f"/omega/{topic:12} {len(got[topic]):4} messages, {len(got[topic]) / seconds:4.1f} Hz")
+    print(f"registers are {to_array(got['registers'][-1]).shape}; the map has {len(cloud.points):,} points")
+    print(f"open {folder / 'report.html'} and {folder / 'cloud.ply'}")

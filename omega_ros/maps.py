@@ -1,0 +1,66 @@
+"""The slow topics, `path` and `map`. The map is fused on a thread of its own, from a snapshot."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from nav_msgs.msg import Path
+
+from omega_core.geometry.cloud import Cloud
+from omega_core.mapping import fusion
+from omega_core.session import Session
+from omega_ros.clouds import cloud_message
+from omega_ros.headers import header
+from omega_ros.outputs import Outputs
+from omega_ros.poses import pose_message
+
+PATH_POSES = 300
+
+
+class MapOutput:
+    def __init__(self, outputs: Outputs, max_voxels: int) -> None:
+        self._outputs, self._fusion, self._pool = outputs, fusion.Fusion(max_voxels), ThreadPoolExecutor(1, "omega-map")
+        self._job: tuple[int, int, Future[Cloud]] | None = None
+        self._requested: object = None
+        self._latched: int | None = None
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def poll(self, session: Session | None) -> None:
+        """Publish a finished map, and take down one whose epoch has ended."""
+        publisher, frame, epoch = self._outputs.publishers["map"], self._outputs.frames.map, session and session.epoch
+        if self._latched not in (None, epoch):
+            self._latched = None
+            publisher.publish(cloud_message(header(0, frame), Cloud.empty()))
+        if self._job is not None and self._job[2].done():
+            (made_in, stamp, job), self._job = self._job, None
+            if made_in == epoch:
+                self._latched = epoch
+                publisher.publish(cloud_message(header(stamp, frame), job.result()))
+
+    def beat(self, session: Session | None) -> None:
+        last = session and session.tracker.last
+        if session is None or last is None:
+            return
+        atlas, stamp = session.atlas, last.stamp
+        self._outputs.send("path", lambda: self._path(session))
+        if self._job is None and self._outputs.is_wanted("map"):
+            scans, version = fusion.snapshot(atlas, session.tracker.segment), (session.epoch, atlas.corrections)
+            if self._requested != (version, len(scans)):
+                self._requested = version, len(scans)
+                self._job = session.epoch, stamp, self._pool.submit(self._fusion.cloud, atlas.camera, scans, version)
+
+    def _path(self, session: Session) -> Path:
+        """This run's keyframes as they lie now, then the newest frame."""
+        last, frame = session.tracker.last, self._outputs.frames.map
+        assert last is not None and last.place is not None
+        keyframes = [
+            k
+            for k in session.atlas.keyframes
+            if k.segment == session.tracker.segment and not k.frozen and k.stamp < last.stamp
+        ]
+        stops = [(k.stamp, k.anchor.pose) for k in keyframes[:: len(keyframes) // PATH_POSES + 1]] + [
+            (last.stamp, last.place.pose)
+        ]
+        return Path(
+            header=header(last.stamp, frame), poses=[pose_message(header(stamp, frame), pose) for stamp, pose in stops]
+        )

@@ -1,0 +1,68 @@
+"""The lifecycle node. Transitions are quick: weights are loaded, and engines built, on the worker."""
+
+from dataclasses import replace
+from typing import Any
+
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+
+from omega_core.backends import machine
+from omega_core.errors import OmegaError
+from omega_core.network import Network
+from omega_core.reconstructor import Reconstructor
+from omega_ros.parameters import Parameters
+from omega_ros.running import Running
+from omega_ros.services import create_services
+
+
+class OmegaNode(LifecycleNode):
+    def __init__(self, **options: Any) -> None:
+        super().__init__("reconstruct", namespace="omega", **options)
+        self.parameters = Parameters(self)
+        self.reconstructor: Reconstructor | None = None
+        self._running: Running | None = None
+        self._own_services: list[Any] = []
+
+    def start(self) -> None:
+        """Configure and activate, unless `autostart` is off. Raises `OmegaError` if the model cannot be used."""
+        if self.parameters.settings().autostart:
+            self._prepare()
+            self.trigger_configure()
+            self.trigger_activate()
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        try:
+            reconstructor = self.reconstructor or self._prepare()
+        except OmegaError as error:
+            self.get_logger().error(str(error))
+            return TransitionCallbackReturn.FAILURE
+        self._own_services = create_services(self, reconstructor, self.parameters.settings().map_folder)
+        self.parameters.locked = True
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        assert self.reconstructor is not None
+        self._running = Running(self, self.reconstructor, self.parameters.settings())
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: LifecycleState | None = None) -> TransitionCallbackReturn:
+        running, self._running = self._running, None
+        if running is not None:
+            running.close()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, state: LifecycleState | None = None) -> TransitionCallbackReturn:
+        self.on_deactivate()
+        for service in self._own_services:
+            self.destroy_service(service)
+        if self.reconstructor is not None:
+            self.reconstructor.network.close()
+        self.reconstructor, self._own_services, self.parameters.locked = None, [], False
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_error = on_cleanup
+
+    def _prepare(self) -> Reconstructor:
+        settings = self.parameters.settings()
+        settings = replace(settings, threads=settings.threads or max(1, machine.cores() - 1))
+        self.reconstructor = Reconstructor(settings, Network(settings, background=True))
+        return self.reconstructor

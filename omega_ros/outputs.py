@@ -1,0 +1,88 @@
+"""The topics that carry poses, depth, clouds and registers. A message that nobody subscribes to is not built."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry, Path
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from tf2_msgs.msg import TFMessage
+
+from omega_core.movers import Movers
+from omega_core.result import Estimate, Result
+from omega_ros.cameras import camera_info
+from omega_ros.clouds import cloud_message
+from omega_ros.frames import Frames
+from omega_ros.headers import header
+from omega_ros.images import image_message
+from omega_ros.msg import Embedding, Registers, Status
+from omega_ros.poses import odometry_message, pose_message
+from omega_ros.registers import embedding_message, registers_message
+
+TOPICS = {
+    "pose": (PoseStamped, 10),
+    "path": (Path, 1),
+    "odometry": (Odometry, 10),
+    "depth/image": (Image, 2),
+    "depth/camera_info": (CameraInfo, 2),
+    "depth/confidence": (Image, 2),
+    "depth/color": (Image, 2),
+    "pointcloud": (PointCloud2, 2),
+    "map": (PointCloud2, QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)),
+    "registers": (Registers, 5),
+    "motion_mask": (Image, 2),
+    "scene_embedding": (Embedding, 5),
+    "status": (Status, 10),
+    "/diagnostics": (DiagnosticArray, 10),
+    "/tf": (TFMessage, 100),
+}
+
+
+class Outputs:
+    def __init__(self, node: Node, frames: Frames) -> None:
+        self._node, self.frames, self._movers = node, frames, Movers()
+        self.publishers = {topic: node.create_publisher(kind, topic, qos) for topic, (kind, qos) in TOPICS.items()}
+        self._last_pose = (-1, 0)
+
+    def close(self) -> None:
+        for publisher in self.publishers.values():
+            self._node.destroy_publisher(publisher)
+
+    def is_wanted(self, topic: str) -> bool:
+        return bool(self.publishers[topic].get_subscription_count())
+
+    def send(self, topic: str, build: Callable[[], Any]) -> None:
+        if self.is_wanted(topic) and (message := build()) is not None:
+            self.publishers[topic].publish(message)
+
+    def send_pose(self, estimate: Estimate, robot: tuple[str, np.ndarray | None] | None) -> bool:
+        """True if the frame has a pose that is newer than the last one sent."""
+        pose, motion, stamp, frames = estimate.pose, estimate.motion, estimate.stamp, self.frames
+        if pose is None or (estimate.epoch, stamp) <= self._last_pose:
+            return False
+        self._last_pose = estimate.epoch, stamp
+        self.send("/tf", lambda: TFMessage(transforms=frames.transforms(estimate, robot)))
+        self.send("pose", lambda: pose_message(header(stamp, frames.map), pose))
+        self.send(
+            "odometry", lambda: motion and odometry_message(header(stamp, frames.odom), frames.camera(estimate), motion)
+        )
+        return True
+
+    def send_result(self, result: Result) -> None:
+        head, prediction = header(result.estimate.stamp, self.frames.camera(result.estimate)), result.prediction
+        confidence = prediction.confidence if prediction and prediction.confidence is not None else np.float32(0)
+        self.send("pointcloud", lambda: cloud_message(head, result.cloud))
+        self.send("registers", lambda: prediction and registers_message(head, result))
+        self.send("depth/camera_info", lambda: camera_info(head, result.camera))
+        self.send("depth/image", lambda: image_message(head, result.depth))
+        self.send("depth/confidence", lambda: image_message(head, np.isfinite(result.depth) * confidence))
+        self.send("depth/color", lambda: image_message(head, result.image))
+        self.send("scene_embedding", lambda: embedding_message(head, result))
+        self.send(
+            "motion_mask",
+            lambda: None if (mask := self._movers.mask(result)) is None else image_message(head, mask * np.uint8(255)),
+        )

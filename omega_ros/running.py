@@ -1,0 +1,75 @@
+"""What exists while the node is active: frames go to the pipeline, and what it gives goes out."""
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+
+from omega_core.frame import Frame
+from omega_core.reconstructor import Reconstructor
+from omega_core.result import Estimate
+from omega_core.worker import Worker
+from omega_ros.camera_input import CameraInput
+from omega_ros.complaints import Complaints
+from omega_ros.frames import Frames
+from omega_ros.maps import MapOutput
+from omega_ros.outputs import Outputs
+from omega_ros.parameters import NodeSettings
+from omega_ros.scale_input import ScaleInput
+from omega_ros.status import Reporter
+
+
+class Running:
+    def __init__(self, node: Node, reconstructor: Reconstructor, settings: NodeSettings) -> None:
+        self._node, self._reconstructor, self._settings, self._complain = node, reconstructor, settings, Complaints()
+        self._outputs = Outputs(node, Frames(node.get_namespace(), settings.map_frame))
+        self._reporter, self._map = Reporter(node, self._outputs), MapOutput(self._outputs, settings.max_voxels)
+        self._ready = node.create_guard_condition(self._on_results)
+        self._worker = Worker(reconstructor, self._ready.trigger)
+        self._camera = CameraInput(node, self._on_frame, self._complain)
+        self._scale = ScaleInput(node, reconstructor, self._outputs.frames, self._complain)
+        self._subscriptions = [*self._camera.subscriptions, *self._scale.subscriptions]
+        wall = Clock(clock_type=ClockType.STEADY_TIME)  # these go on when simulated time stops
+        self._timers = [node.create_timer(0.2, self._poll, clock=wall), node.create_timer(1.0, self._beat, clock=wall)]
+
+    def close(self) -> None:
+        self._worker.stop()
+        for timer in self._timers:
+            self._node.destroy_timer(timer)
+        for part in (*self._subscriptions, self._scale, self._map, self._outputs):
+            part.close()
+        self._node.destroy_guard_condition(self._ready)
+
+    def _on_frame(self, frame: Frame, frame_id: str) -> None:
+        self._outputs.frames.image = frame_id
+        estimate = self._reconstructor.track(frame)
+        self._worker.wake()
+        self._publish(estimate)
+
+    def _on_results(self) -> None:
+        for result in self._worker.results():
+            self._reporter.note_depth(result.estimate.stamp, self._reconstructor.network.backend_name)
+            if result.prediction is None:
+                self._complain(result.estimate.reason)
+            self._publish(result.estimate, late=True, is_news=result.prediction is None)
+            self._outputs.send_result(result)
+
+    def _publish(self, estimate: Estimate, late: bool = False, is_news: bool = False) -> None:
+        robot = None
+        if self._settings.publish_map_to_odom:  # odometry for this very stamp may be yet to come
+            robot = self._scale.odom_frame, self._reconstructor.odometry.at(estimate.stamp, ahead=True)
+        if placed := self._outputs.send_pose(estimate, robot):
+            self._reporter.poses.tick()
+        self._reporter.status.dropped = self._camera.dropped
+        if placed or is_news or not late:
+            self._reporter.report(estimate, late)
+
+    def _poll(self) -> None:
+        for subscription in self._subscriptions:
+            subscription.refresh()
+        self._map.poll(self._reconstructor.session)
+
+    def _beat(self) -> None:
+        if trouble := self._camera.trouble():
+            self._complain(trouble)
+        self._reporter.status.dropped = self._camera.dropped
+        self._reporter.beat(trouble)
+        self._map.beat(self._reconstructor.session)
