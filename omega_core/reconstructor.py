@@ -12,10 +12,10 @@ import numpy as np
 
 from omega_core.errors import OmegaError
 from omega_core.frame import SECOND, Frame, View
+from omega_core.geometry.camera import Calibration
 from omega_core.geometry.rectify import Rectifier
 from omega_core.inference import Prediction
 from omega_core.io.images import read_mask
-from omega_core.geometry.camera import Calibration
 from omega_core.mapping import map_file
 from omega_core.mapping.atlas import Atlas, signature
 from omega_core.network import Network
@@ -93,13 +93,15 @@ class Reconstructor:
         """Metric depth, float32 at any size, registered to the camera's image. Holes are zero or NaN."""
         self._hints.append((stamp, depth))
 
-    def process(self, frame: Frame, always: bool = True) -> Result | Estimate:
-        """The three steps in order. Without `always`, a frame that does not need the network gets only its estimate."""
-        estimate = self.track(frame)
-        window = self.window() if always or self.needs_network else None
+    def process(self, frame: Frame) -> Result:
+        """The three steps, in order."""
+        return self.complete(self.track(frame))
+
+    def complete(self, estimate: Estimate) -> Result:
+        """Run the network on the frame that has just been tracked. Its pose stays the one that `track` gave, if any."""
+        window = self.window()
         result = window and self.integrate(self.infer(window))
-        if result is None:
-            return estimate
+        assert result is not None, "complete() follows track(), with no worker running"
         live = estimate.pose is not None and estimate.epoch == result.estimate.epoch and result.prediction is not None
         return replace(result, estimate=estimate) if live else result
 

@@ -48,6 +48,7 @@ class Session:
         if loaded:
             loaded.require(camera, calibrated)
         self.rectifier, self.settings, self.atlas = rectifier, settings, loaded or Atlas(camera)
+        self.atlas.revisits = settings.loop_closure
         valid = rectifier.valid.view(np.uint8)
         usable = cv2.erode(valid, np.ones((15, 15), np.uint8), borderType=cv2.BORDER_CONSTANT, borderValue=(0,)) > 0
         self._valid = cv2.resize(valid * np.uint8(255), rectifier.network_size, interpolation=cv2.INTER_AREA) == 255
@@ -91,7 +92,7 @@ class Session:
             if log_scale is None and not len(shot.fix.seen):
                 return self._estimate(shot), depth
             sure = depths.sure(prediction.depth, prediction.confidence, self._valid)
-            keyframe = self.tracker.absorb(shot, prediction, sure, log_scale, self.settings.loop_closure)
+            keyframe = self.tracker.absorb(shot, prediction, sure, log_scale)
             self._notice_segment()
             hint = None if hint is None else self.rectifier.rectify_depth(hint)
             measured = self.gauge.measure(keyframe or shot.keyframe, shot.place.pose, self._depth(shot, sure), hint)

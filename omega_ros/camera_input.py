@@ -1,6 +1,7 @@
 """The camera's topics, turned into frames."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 
 from rclpy.node import Node
@@ -26,6 +27,7 @@ class CameraInput:
         self._heard = self._accepted = time.monotonic()
         self._first: float | None = None
         self._info: CameraInfo | None = None
+        self._arrivals: deque[bool] = deque(maxlen=100)  # true for an image, false for a calibration
         topic, info = node.resolve_topic_name("image"), node.resolve_topic_name("camera_info")
         if info == node.resolve_topic_name("camera_info", only_expand=True):
             info = messages.sibling_camera_info(topic)
@@ -54,10 +56,18 @@ class CameraInput:
 
     def _on_info(self, message: CameraInfo) -> None:
         self._info = message
+        self._arrivals.append(False)
+        if len(self._arrivals) == self._arrivals.maxlen and 0 < sum(self._arrivals) < 0.4 * len(self._arrivals):
+            self._complain(
+                f"{self._images.topic} brings far fewer images than calibrations: if the camera is best-effort, DDS is "
+                "losing them (docs/troubleshooting.md)",
+                once=True,
+            )
 
     def _on_image(self, message: Image | CompressedImage) -> None:
         self._heard = time.monotonic()
         self._first = self._first or self._heard
+        self._arrivals.append(True)
         if (
             self._info is None
             and self._heard - self._first < INFO_PATIENCE

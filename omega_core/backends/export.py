@@ -3,9 +3,11 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnxscript.optimizer
 import torch
+from onnxscript import opset18 as op
 
 from omega_core.backends import lowering, stages
 from omega_core.backends.base import Plan
@@ -15,6 +17,12 @@ LARGEST_CONSTANT = 1 << 22
 """Fold RoPE tables and position codes of up to this many numbers into constants."""
 
 
+def _gelu(x: Any, approximate: str = "none") -> Any:
+    """Exact GELU, in the order of operations that ONNX Runtime fuses into one kernel."""
+    root_two, one, half = (op.CastLike(value, x) for value in (2**0.5, 1.0, 0.5))
+    return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, root_two)), one)), half)
+
+
 def export(network: Omega, plan: Plan, stage: str, precision: str, path: Path) -> None:
     """Write one stage as `path`, with its weights in a file beside it. Takes over `network`."""
     module = stages.cut(lowering.lower(network, precision), padded=True)[stage]
@@ -22,7 +30,15 @@ def export(network: Omega, plan: Plan, stage: str, precision: str, path: Path) -
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
-        program = torch.onnx.export(module, examples, dynamo=True, opset_version=18, optimize=False, verbose=False)
+        program = torch.onnx.export(
+            module,
+            examples,
+            dynamo=True,
+            opset_version=18,
+            optimize=False,
+            verbose=False,
+            custom_translation_table={torch.ops.aten.gelu.default: _gelu},
+        )
     assert program is not None
     onnxscript.optimizer.optimize(program.model, input_size_limit=LARGEST_CONSTANT, output_size_limit=LARGEST_CONSTANT)
     program.save(path, external_data=True)

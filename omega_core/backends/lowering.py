@@ -1,5 +1,6 @@
 """Transformations that make a network faster for inference and leave its definition alone."""
 
+import platform
 from collections.abc import Callable
 
 import torch
@@ -44,6 +45,10 @@ def lower(network: Omega, precision: str) -> Omega:
     if precision == "bfloat16":
         _swap(network, (nn.Linear, nn.Conv2d), Narrow)
     return network
+
+
+def can_pack() -> bool:
+    return platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
 
 
 def pack(network: Omega, rows: int) -> None:

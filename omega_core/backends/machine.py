@@ -12,6 +12,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def peak_memory(process: int | str = "self") -> int:
+    """The most bytes that a process has had resident."""
+    return 1024 * int(Path(f"/proc/{process}/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
 @cache
 def cpu_field(name: str) -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()

@@ -1,6 +1,5 @@
 """The stages in PyTorch, on a CPU or under CUDA graphs."""
 
-import platform
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -55,7 +54,7 @@ class FastTorch(PlainTorch):
             precision = "bfloat16" if native else "float32"
         torch.set_num_threads(threads)
         lowering.lower(network, precision).dense_head.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if device == "cpu" and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available():
+        if device == "cpu" and lowering.can_pack():
             lowering.pack(network, plan.width * plan.height // 256)
         super().__init__(plan, network, device, f"torch {device} {precision}")
         if device == "cuda":

@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import fields
+from itertools import islice
 from pathlib import Path
 
 from tqdm import tqdm
@@ -58,6 +59,8 @@ def calibration(args: argparse.Namespace) -> Calibration | None:
     return read_calibration(args.camera) if args.camera else None
 
 
-def progress(footage: Footage, label: str = "") -> Iterator[Frame]:
-    with tqdm(footage.frames, label, footage.count, unit="frame", mininterval=0.5) as bar:
+def progress(footage: Footage, label: str = "") -> Generator[Frame, None, None]:
+    """The bar appears once the first frame is through, so that whatever loading the model has to say comes first."""
+    yield from islice(footage.frames, 1)
+    with tqdm(footage.frames, label, footage.count, unit="frame", mininterval=0.5, initial=1) as bar:
         yield from bar

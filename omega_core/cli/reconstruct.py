@@ -5,6 +5,7 @@ import bisect
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -50,10 +51,11 @@ def run(args: argparse.Namespace) -> None:
     reconstructor.odometry = odometry
     playback, fault = Run(reconstructor), None
     with Outputs(args.out, save, playback) as outputs:
-        frames = _with_hints(options.progress(footage), hints, reconstructor)
         try:
-            for result in playback.play(frames, lambda _: bool(save & {"depth", "registers"})):
-                outputs.add(stamps[result.estimate.stamp] if stamps else result.estimate.stamp, result)
+            with closing(options.progress(footage)) as frames:
+                every = bool(save & {"depth", "registers"})
+                for result in playback.play(_with_hints(frames, hints, reconstructor), lambda _: every):
+                    outputs.add(stamps[result.estimate.stamp] if stamps else result.estimate.stamp, result)
         except (OmegaError, KeyboardInterrupt) as error:  # what has been done so far is still written
             fault = error
         if not playback.entries:
@@ -62,9 +64,7 @@ def run(args: argparse.Namespace) -> None:
             playback.restamp(stamps)
         warnings = [f"The run stopped early: {first_line(fault)}."] if fault else []
         if reconstructor.expects_metres and not any(entry.estimate.metric for entry in playback.entries):
-            warnings.append(
-                "The output is NOT in metres: the source of scale did not cover enough of these frames' stamps, motion or floor."
-            )
+            warnings.append("The output is NOT in metres: the source of scale missed these stamps, or saw too little.")
         summary = outputs.finish(args.input.resolve().name, time.monotonic() - began, warnings)
     for warning in warnings:
         log.warning(warning)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -25,11 +26,11 @@ class Pinhole:
     def size(self) -> tuple[int, int]:
         return self.width, self.height
 
-    @property
+    @cached_property
     def centre(self) -> np.ndarray:
         return np.array([self.width - 1, self.height - 1]) / 2
 
-    @property
+    @cached_property
     def focal(self) -> np.ndarray:
         return np.array([self.fx, self.fy])
 
@@ -94,7 +95,7 @@ class Calibration:
 
     @property
     def matrix(self) -> np.ndarray:
-        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
 
     def fitted(self, width: int, height: int) -> "Calibration":
         """The calibration for images of this size, which may be scaled copies of the calibrated ones."""
@@ -143,7 +144,7 @@ class Calibration:
 
     @property
     def coefficients(self) -> np.ndarray:
-        return np.array(self.distortion or (0.0,) * 4)
+        return np.array(self.distortion or (0,) * 4, float)
 
 
 def from_camera_info(

@@ -59,8 +59,10 @@ class Rectifier:
         return cv2.remap(image, self._map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def for_network(self, view: np.ndarray) -> np.ndarray:
-        if self._resample == "area":
-            return cv2.resize(view, self.network_size, interpolation=cv2.INTER_AREA)
+        if self._resample == "area":  # OpenCV averages areas several times faster by a whole factor
+            factor = max(1, view.shape[1] // self.network_size[0])
+            larger = cv2.resize(view, (factor * self.network_size[0], factor * self.network_size[1]))
+            return cv2.resize(larger, self.network_size, interpolation=cv2.INTER_AREA)
         return np.asarray(Image.fromarray(view).resize(self.network_size, Image.Resampling.BICUBIC))
 
     def rectify_depth(self, depth: np.ndarray) -> np.ndarray:

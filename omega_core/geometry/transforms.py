@@ -1,5 +1,6 @@
 """Rigid and similarity transforms as 4x4 matrices, named `a_from_b`. Leading dimensions broadcast."""
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -24,13 +25,20 @@ def quaternion(rigid: np.ndarray) -> np.ndarray:
 
 def from_step(step: np.ndarray) -> np.ndarray:
     """The transform of (translation 3, rotation vector 3), with an optional seventh value, the log of its scale."""
-    linear = Rotation.from_rotvec(step[..., 3:6]).as_matrix()
+    turn = step[..., 3:6].astype(np.float64)  # for one rotation, OpenCV is ten times quicker than SciPy
+    linear = cv2.Rodrigues(turn)[0] if step.ndim == 1 else Rotation.from_rotvec(turn).as_matrix()
     return compose(linear * np.exp(step[..., 6, None, None]) if step.shape[-1] == 7 else linear, step[..., :3])
 
 
 def to_step(rigid: np.ndarray) -> np.ndarray:
     """The inverse of `from_step`, for a rigid transform."""
     return np.concatenate([rigid[..., :3, 3], Rotation.from_matrix(rigid[..., :3, :3]).as_rotvec()], -1)
+
+
+def tidied(rigid: np.ndarray) -> np.ndarray:
+    """Without the rounding errors that a long chain of products would let grow."""
+    rotation = rigid[:3, :3]
+    return compose(1.5 * rotation - 0.5 * rotation @ rotation.T @ rotation, rigid[:3, 3])
 
 
 def invert(transform: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 
 PATCH_SIDE = 23
+RECENT = 15
+"""Keyframes older than this many are from an earlier visit."""
 KEYFRAME_STEP, KEYFRAME_TURN = 0.08, np.radians(12)
 """Two views are a keyframe apart after moving this share of the scene's depth, or after turning this far."""
 
@@ -135,6 +137,8 @@ class Atlas:
     """Rows of `landmarks` and `patches` in use."""
     segments: list[Segment] = field(default_factory=list)
     loops: list[tuple[int, int]] = field(default_factory=list)
+    revisits: bool = True
+    """Whether keyframes from earlier visits are used again. A loaded map's always are."""
     corrections: int = 0
     """How often whole stretches of the map have been moved."""
 
@@ -163,9 +167,20 @@ class Atlas:
     def nearest(self, pose: np.ndarray, depth: float, segment: int, count: int) -> tuple[list[int], np.ndarray]:
         """The keyframes of a segment with the views most like this one, and how many keyframes away each is."""
         members = np.array(self.members(segment))
+        if not self.revisits:
+            members = np.union1d(members[-RECENT:], members[[self.keyframes[index].frozen for index in members]])
         distances = separation(tf.invert(pose) @ self.poses(members), depth)
         order = np.argsort(distances)[:count]
         return members[order].tolist(), distances[order]
+
+    def held_by(self, indices: Sequence[int], without: np.ndarray | None = None) -> np.ndarray:
+        """The ids of the landmarks in any of these keyframes."""
+        held = np.zeros(self.count, bool)
+        for index in indices:
+            held[self.keyframes[index].seen["id"]] = True
+        if without is not None:
+            held[without] = False
+        return np.flatnonzero(held)
 
     def shared(self, ids: np.ndarray, indices: Sequence[int]) -> np.ndarray:
         """How many of these landmarks each of these keyframes holds."""

@@ -4,12 +4,12 @@ import numpy as np
 
 from omega_core.geometry import transforms as tf
 from omega_core.mapping import pose_graph
-from omega_core.mapping.atlas import Atlas, Keyframe
+from omega_core.mapping.atlas import RECENT, Atlas, Keyframe
 from omega_core.odometry import matching, metres, recovery
 from omega_core.odometry.shot import Fix, Shot
 from omega_core.odometry.verify import Verifier
 
-LEAST_COSINE, RECENT, LEAST_LANDMARKS = 0.8, 15, 40
+LEAST_COSINE, LEAST_LANDMARKS = 0.8, 40
 DRIFT, DRIFT_TURN, DRIFT_SCALE = 0.15, np.radians(1.0), 0.03
 """The most that tracking may plausibly have drifted: share of the path, and angle and log scale for each keyframe."""
 
@@ -50,9 +50,9 @@ def _candidate(atlas: Atlas, keyframe: Keyframe, appearance: np.ndarray) -> Keyf
     old, cosine = next(recovery.alike(older, appearance), (None, 0.0))
     if old is None or cosine < LEAST_COSINE:
         return None
-    index = atlas.keyframes.index(old)
-    around = [other for other in range(max(index - 3, 0), min(index + 4, len(atlas.keyframes))) if other not in recent]
-    return None if atlas.shared(keyframe.seen["id"], around).max() >= 15 else old
+    nearest = atlas.nearest(keyframe.anchor.pose, keyframe.depth, keyframe.segment, 2 * RECENT)[0]
+    linked = np.array(nearest)[atlas.shared(keyframe.seen["id"], nearest) >= 15].tolist()
+    return None if atlas.shared(atlas.held_by(linked), [atlas.keyframes.index(old)])[0] >= LEAST_LANDMARKS else old
 
 
 def _plausible(atlas: Atlas, between: list[int], correction: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.mapping.atlas import Atlas
 from omega_core.odometry.metres import Readings
 
-EDGE_NOISE = np.array([0.003] * 3 + [0.002] * 3 + [0.006])
+EDGE_NOISE = np.array([0.003] * 3 + [0.002] * 3 + [0.015])
 """Between keyframes that share 100 landmarks: share of the scene's depth, radians, and log scale."""
 HELD = 1e6
 

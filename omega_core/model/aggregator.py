@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from omega_core.model.config import LEADING, Config
-from omega_core.model.layers import Block, Memory, Rope, token_mask, learned
+from omega_core.model.layers import Block, Memory, Rope, learned, token_mask
 
 
 class Aggregator(nn.Module):

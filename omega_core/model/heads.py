@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from omega_core.model.config import LEADING, Config
-from omega_core.model.layers import Block, Memory, Norm, token_mask, learned
+from omega_core.model.layers import Block, Memory, Norm, learned, token_mask
 
 
 class CameraHead(nn.Module):
@@ -26,7 +26,7 @@ class CameraHead(nn.Module):
         x, mask = self.token_norm(tokens).flatten(1, 2), token_mask(visible, LEADING)
         for block in self.blocks:
             x = block(x, None, mask, memory)
-        with torch.autocast(x.device.type, enabled=False):  # bfloat16 would round rotations to half a degree
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):  # bfloat16 would round the rotations
             raw = self.branch(self.norm(x[:, ::LEADING]))
         return torch.cat([raw[..., :7], F.relu(raw[..., 7:]) + 0.01], -1)
 

@@ -25,7 +25,7 @@ class Bundle:
     def __init__(self, atlas: Atlas, free: Sequence[int], held: Sequence[int], focal: bool = False) -> None:
         self.atlas, self.free, self.focal = atlas, len(free), focal
         self.keyframes = [atlas.keyframes[index] for index in (*free, *held)]
-        self.ids = np.unique(np.concatenate([keyframe.seen["id"] for keyframe in self.keyframes[: len(free) or None]]))
+        self.ids = atlas.held_by(free)
         slots = np.full(atlas.count, -1)
         slots[self.ids] = np.arange(len(self.ids))
         self.used = [slots[keyframe.seen["id"]] >= 0 for keyframe in self.keyframes]

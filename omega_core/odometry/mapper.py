@@ -11,7 +11,7 @@ from omega_core.odometry import depth as depths
 from omega_core.odometry.bundle import PRIOR_NOISE, UNKNOWN_DEPTH, Bundle
 from omega_core.odometry.shot import Fix, Shot
 
-FREE, HELD = 7, 9
+FREE, HELD = 5, 7
 """Keyframes that a local adjustment moves, and those that it only listens to."""
 FOCAL_KEYFRAMES, FOCAL_KNOWN = 40, 0.01
 SCAN_WIDTH = 128
@@ -104,8 +104,7 @@ class Mapper:
         """Landmarks on things that have moved keep failing to turn up, and are then looked for no more."""
         atlas = self.atlas
         if len(fix.seen):
-            nearest = atlas.keyframes[atlas.nearest(fix.pose, fix.depth, segment, 1)[0][0]]
-            ids = np.setdiff1d(nearest.seen["id"], fix.seen["id"])
+            ids = atlas.held_by(atlas.nearest(fix.pose, fix.depth, segment, 1)[0], without=fix.seen["id"])
             pixels = atlas.camera.project(tf.apply(tf.invert(fix.pose), atlas.landmarks["point"][ids]))
             atlas.landmarks["misses"][ids[atlas.camera.contains(pixels, 20)]] += 1
 
@@ -122,7 +121,7 @@ class Mapper:
             self._focal_due = np.inf if settled else len(members) + min(max(1, len(members) // 3), 15)
         elif linked:
             older = [index for index in members[-FREE - HELD :] if index not in linked]
-            self._adjust(linked[:FREE], [*linked[FREE:], *older[::-1]][:HELD], 3)
+            self._adjust(linked[:FREE], [*linked[FREE:], *older[::-1]][:HELD], 2)
 
     def _adjust(self, free: list[int], held: list[int], steps: int, focal: bool = False) -> None:
         """Keyframes that nothing older is tied to are held too: they fix the origin and the unit."""

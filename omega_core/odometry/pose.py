@@ -62,7 +62,7 @@ def fit(
         return None
     residual, depth = np.median(np.linalg.norm(misses[agree], axis=1)), np.median(points[agree, 2])
     return Fix(
-        tf.rigid_from_quaternion(pose[:3, 3], tf.quaternion(pose)),
+        tf.tidied(pose),
         seen[agree],
         covariance,
         float(residual),

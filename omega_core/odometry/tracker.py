@@ -19,6 +19,8 @@ from omega_core.odometry.shot import Fix, Shot
 from omega_core.odometry.verify import Verifier
 
 FEWEST_CORNERS = 25
+GLANCES, GLANCE_REACH = 3, 0.45
+"""How many frames in a row may be placed by a glance, and how many keyframes away."""
 PATIENCE, ATTEMPTS = SECOND, 4
 """A loss is given up after this long, and this many tries on frames that show something."""
 
@@ -30,7 +32,9 @@ class Tracker:
         self.last: Shot | None = None
         """The newest placed frame."""
         self.seen = np.empty(0, SIGHTING)
-        """The landmarks in it."""
+        """The landmarks in the last frame that was verified in full."""
+        self._reference: Shot | None = None
+        self._glances = 0
         self._before: Shot | None = None
         self._failures: list[int] = []
         self._probation = 0
@@ -44,6 +48,8 @@ class Tracker:
         if shot.blank or self.segment is None:
             return False
         best = None
+        if self._glance(shot):
+            return True
         for seed in self._seeds(shot.stamp):
             fix = self._verify(shot, seed)
             best = max(filter(None, (best, fix)), key=lambda fix: len(fix.seen), default=None)
@@ -75,9 +81,7 @@ class Tracker:
             return math.log(guesses[0].scale)
         return self._give_up(shot, network, prediction.depth)
 
-    def absorb(
-        self, shot: Shot, prediction: Prediction, sure: np.ndarray, log_scale: float | None, close_loops: bool
-    ) -> Keyframe | None:
+    def absorb(self, shot: Shot, prediction: Prediction, sure: np.ndarray, log_scale: float | None) -> Keyframe | None:
         """Take in a placed frame's depth, and leave it in `shot.depth`. Returns the keyframe that it was the first for."""
         assert prediction.depth is not None and shot.place is not None
         camera, raw, keyframe = self.atlas.camera, prediction.depth, self._unscanned(shot)
@@ -92,7 +96,7 @@ class Tracker:
         shot.depth = depth / np.float32(tf.scale_of(shot.place.similarity))
         if keyframe is not None:
             self.mapper.add_scan(keyframe, shot, shot.place.pose, np.where(sure, depth, np.nan), prediction.appearance)
-            if close_loops and shot.fix and len(shot.fix.seen):
+            if self.atlas.revisits and shot.fix and len(shot.fix.seen):
                 loops.close(self.verifier, keyframe, shot, prediction.appearance)
         return keyframe
 
@@ -107,8 +111,22 @@ class Tracker:
         yield last.place.pose
 
     def _verify(self, shot: Shot, seed: np.ndarray) -> Fix | None:
-        assert self.last is not None and self.segment is not None
-        return self.verifier.verify(shot, seed, self.last.grey, self.seen, self.segment)
+        assert self._reference is not None and self.segment is not None
+        return self.verifier.verify(shot, seed, self._reference.grey, self.seen, self.segment)
+
+    def _glance(self, shot: Shot) -> bool:
+        """While the view is close to the last one that was verified in full, a few frames need only the flow from it."""
+        reference, seed = self._reference, next(self._seeds(shot.stamp))
+        assert reference is not None and reference.place and reference.fix and reference.keyframe
+        near = separation(tf.invert(reference.place.pose) @ seed, reference.fix.depth) < GLANCE_REACH
+        if not near or self._glances >= GLANCES or reference.doubt:
+            return False
+        fix = self.verifier.glance(shot, seed, reference.grey, self.seen)
+        if fix is None or honesty.doubt(fix):
+            return False
+        shot.fix, shot.keyframe, shot.place = fix, reference.keyframe, reference.keyframe.anchor.hold(fix.pose)
+        self._before, self.last, self._failures, self._glances = self.last, shot, [], self._glances + 1
+        return True
 
     def _candidates(self, prediction: Prediction) -> list[Keyframe]:
         """Where the camera last was, and the places that look most like this one."""
@@ -124,7 +142,7 @@ class Tracker:
             shot.place = keyframe.anchor.hold(keyframe.anchor.pose)
         else:
             shot.place = keyframe.anchor.hold(fix.pose)
-        shot.fix, shot.keyframe = fix, keyframe
+        shot.fix, shot.keyframe, self._reference, self._glances = fix, keyframe, shot, 0
         self._judge(shot, honesty.doubt(fix))
         self._before, self.last, self._failures = (
             self.last if continuous and segment == self.segment else None,

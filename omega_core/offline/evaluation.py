@@ -95,7 +95,7 @@ def evaluate(
     scores |= _trajectory_scores(run, truth)
     scores["ate"]["network_alone"] = truth.error(alone.poses)
     if ablate:
-        settings = replace(reconstructor.settings, loop_closure=False)
+        settings = reconstructor.settings
         tracks = Run(Reconstructor(settings, ablations.FlatDepth(settings)))
         for _ in tracks.play(progress(open_footage(folder, calibration), "tracks alone")):
             pass
@@ -139,10 +139,10 @@ def _trajectory_scores(run: Run, truth: Truth) -> dict[str, Any]:
     spaced = np.unique(np.linspace(0, len(stamps) - 1, 50).astype(int))
     worst = np.maximum(*metrics.pair_errors(got[spaced], want[spaced]))
     scores["pose_auc"] = {str(degrees): metrics.pose_auc(worst, degrees) for degrees in (3, 30)}
-    if tracking.sum() > 1 and np.isfinite(scale):
+    if tracking.sum() > 1:
         scores["tracking_within_3_percent"] = float(np.mean(errors[tracking] < 0.03 * length))
         covariances = np.array([estimate.covariance for estimate in estimates])
         scores["within_two_sigma"] = metrics.within_two_sigma(got, covariances, want, scale)
-    if estimates[-1].metric and np.isfinite(scale):
+    if estimates[-1].metric:
         scores["scale_error"] = 1 / scale - 1
     return scores

@@ -67,14 +67,16 @@ class Run:
         """Place every frame. The network runs on those that need it and on stamps that are `wanted`."""
         for frame in frames:
             try:
-                output = self.reconstructor.process(frame, wanted(frame.stamp))
+                estimate = self.reconstructor.track(frame)
             except StaleFrame as error:
                 log.log(logging.DEBUG if self.dropped else logging.WARNING, "dropped a frame: %s", error)
                 self.dropped += 1
                 continue
-            self._log(output.estimate if isinstance(output, Result) else output)
-            if isinstance(output, Result):
-                yield output
+            needed = self.reconstructor.needs_network or wanted(frame.stamp)
+            result = self.reconstructor.complete(estimate) if needed else None
+            self._log(result.estimate if result else estimate)
+            if result:
+                yield result
 
     def finish(self) -> list[Piece]:
         """Adjust everything once more. Returns the pieces, largest first."""

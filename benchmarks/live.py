@@ -1,0 +1,71 @@
+"""Rates, age, memory and accuracy through the real node: `python benchmarks/live.py SEQUENCE [NAME:=VALUE ...]`.
+
+The player and the subscriber share the machine with the node.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from omega_core.backends import machine
+from omega_core.frame import SECOND
+from omega_core.io import messages
+from omega_core.io.calibration import read_calibration
+from omega_core.io.sources import open_footage
+from omega_core.offline.evaluation import Truth
+from omega_ros.harness import Harness
+
+TOPICS = ("pose", "depth/image", "pointcloud", "registers")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sequence", type=Path)
+    parser.add_argument("parameters", nargs="*", metavar="NAME:=VALUE")
+    parser.add_argument("--rate", type=float, default=30)
+    args = parser.parse_args()
+    frames = list(open_footage(args.sequence, read_calibration(args.sequence / "intrinsics.txt")).frames)
+    ages: dict[str, list[float]] = defaultdict(list)
+    original, poses, status = {}, {}, []
+
+    def receive(topic: str, message: Any) -> None:
+        stamp = messages.stamp_of(message)
+        ages[topic].append((harness.now() - stamp) / SECOND)
+        if topic == "pose" and stamp in original:
+            poses[original[stamp]] = messages.decode_pose(message.pose.position, message.pose.orientation)
+        if topic == "status":
+            status[:] = [message]
+
+    def restamped() -> Any:
+        due = time.monotonic()
+        for frame in frames:
+            due += 1 / args.rate
+            harness.spin(max(due - time.monotonic(), 0.001))
+            original[stamp := harness.now()] = frame.stamp
+            yield replace(frame, stamp=stamp)
+
+    with Harness() as harness:
+        started, node = time.monotonic(), harness.start([part for each in args.parameters for part in ("-p", each)])
+        harness.listen(*TOPICS, "status", callback=receive)
+        harness.hold(frames[0], lambda: ages["pointcloud"])
+        print(f"first cloud {time.monotonic() - started:.1f} s after the start")
+        harness.spin(0.5)
+        ages.clear()
+        for frame in restamped():
+            harness.send(frame)
+        harness.spin(0.3)
+        print(f"{status[0].backend}; peak memory {machine.peak_memory(node.pid) / 1e6:.0f} MB")
+    for topic in TOPICS:
+        median, p95 = 1e3 * np.percentile(ages[topic], [50, 95])
+        rate = len(ages[topic]) / len(frames) * args.rate
+        print(f"{topic:12} {rate:5.1f} Hz, age {median:4.0f} ms median, {p95:4.0f} ms at the 95th percentile")
+    print(f"{len(poses)} of {len(frames)} frames placed; trajectory error {Truth(args.sequence).error(poses):.4f} m")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,229 @@
+import logging
+import shutil
+import time
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from omega_core.backends import cache, choice, export, machine
+from omega_core.backends.base import Plan
+from omega_core.backends.engines import NotBuilt, Workshop
+from omega_core.backends.onnx_runtime import OnnxRuntime
+from omega_core.backends.provider import Provider
+from omega_core.backends.pytorch import PlainTorch
+from omega_core.backends.tensor_rt import TensorRt
+from omega_core.frame import View
+from omega_core.inference import Predictor
+from omega_core.model.catalogue import find
+from omega_core.model.checkpoint import load
+from omega_core.settings import Settings
+from omega_core.window import MotionWindow
+
+needs_gpu = pytest.mark.skipif(not machine.gpu(), reason="needs a CUDA device")
+
+
+def plan_for(source, frames=4):
+    return Plan(source.config, *source.config.input_size(640, 480), frames)
+
+
+def windows(plan, clip, count):
+    sliding = MotionWindow(plan.frames, plan.config.causal)
+    for index in range(count):
+        sliding.push(View(index, index, cv2.resize(clip[5 * index].image, (plan.width, plan.height))), index % 2 == 0)
+        yield sliding.take()
+
+
+@torch.no_grad()
+def assert_agrees(backend, source, clip, tolerance, count=20):
+    """With the plain pass over the whole window, at every fill level and over the restarts. Gives the windows' lengths."""
+    plain, predictor, lengths = load(source), Predictor(backend), []
+    for window in windows(backend.plan, clip, count):
+        got = predictor.predict(window)
+        images = torch.from_numpy(np.stack([view.image for view in window.views])).permute(0, 3, 1, 2)[None] / 255
+        want = plain(images, source.config.causal)
+        pairs = [
+            (got.cameras, want.cameras[0]),
+            (got.tokens, want.tokens[0, -1]),
+            (got.depth, want.depth[0, -1]),
+            (got.confidence, want.confidence[0, -1]),
+        ]
+        pairs += [(got.embedding, plain.text_head(want.tokens)[0])] if plain.text_head else []
+        for ours, theirs in pairs:
+            assert np.linalg.norm(ours - theirs.numpy()) < tolerance * np.linalg.norm(theirs)
+        lengths.append(len(window.views))
+    return lengths
+
+
+@pytest.mark.parametrize("kind", ["causal", "mixed"])
+@pytest.mark.parametrize("backend", ["torch", "onnxruntime"])
+def test_cached_paths_equal_the_whole_window_pass(tiny, clip, kind, backend):
+    source, settings = find(tiny[kind]), Settings(backend=backend, device="cpu", precision="float32")
+    opened = choice.open_backend(source, plan_for(source), settings, may_build=True)
+    assert opened.name.startswith(backend)
+    lengths = assert_agrees(opened, source, clip, 1e-5)
+    assert set(lengths) == {1, 2, 3, 4}
+    assert kind != "causal" or np.count_nonzero(np.diff(lengths) < 0) >= 3
+
+
+@pytest.mark.parametrize("backend", ["torch", "onnxruntime"])
+def test_the_default_model_at_its_fastest_precision(engines, clip, backend):
+    source = find()
+    opened = choice.open_backend(source, plan_for(source, 8), Settings(backend=backend, device="cpu"), may_build=False)
+    assert opened.name.startswith(backend)
+    assert_agrees(opened, source, clip, 0.05, count=5)
+
+
+@pytest.mark.parametrize("kind", ["causal", "mixed"])
+def test_each_frame_is_encoded_once(tiny, clip, kind):
+    from omega_core.bench.rows import Timed
+
+    source = find(tiny[kind])
+    counted = Timed(PlainTorch(plan_for(source), load(source)))
+    predictor = Predictor(counted)
+    lengths = [len(predictor.predict(window, depth=False).cameras) for window in windows(counted.plan, clip, 20)]
+    restarts = np.count_nonzero(np.diff(lengths) < 0)
+    assert (counted.calls["encode"], counted.calls["fuse"], counted.calls["depth"]) == (20, 20 + 2 * restarts, 0)
+
+
+def test_a_nan_does_not_stay_in_the_cache(tiny, clip):
+    source = find(tiny["causal"])
+    backend = PlainTorch(plan_for(source), load(source))
+    predictor, encode, stream = Predictor(backend), backend.stages["encode"], list(windows(backend.plan, clip, 4))
+    backend.stages["encode"] = lambda image: [encode(image)[0] * np.nan]
+    assert not predictor.predict(stream[0]).is_sound()
+    backend.stages["encode"] = encode
+    np.testing.assert_array_equal(predictor.predict(stream[3]).depth, Predictor(backend).predict(stream[3]).depth)
+
+
+class Miscompiling(OnnxRuntime):
+    """Silently gets the encoder's attention wrong at these precisions: its output is finite and plausible."""
+
+    def __init__(self, *wrong):
+        super().__init__(1)
+        self.wrong, self.identity, self.builds = wrong, f"miscompiles {wrong}", 0
+
+    def precisions(self, stage):
+        return super().precisions(stage) if stage == "encode" else ("float32",)
+
+    def build(self, path, precision, folder):
+        self.builds += 1
+        model = onnx.load(path)
+        if precision in self.wrong and model.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.UINT8:
+            for node in model.graph.node:
+                node.op_type = "Hardmax" if node.op_type == "Softmax" else node.op_type
+            onnx.save(model, path)
+        super().build(path, precision, folder)
+
+
+def test_a_wrong_engine_is_retried_at_a_safer_precision(tiny, clip):
+    source, compiler = find(tiny["causal"]), Miscompiling("int8")
+    backend = Workshop(source, plan_for(source), compiler, may_build=True).open()
+    assert "encode float32" in backend.name
+    assert_agrees(backend, source, clip, 1e-5, count=3)
+    Workshop(source, plan_for(source), compiler, may_build=False).open()
+    assert compiler.builds == 4
+
+
+def test_engines_that_stay_wrong_give_way_to_pytorch(tiny, monkeypatch, caplog):
+    source = find(tiny["causal"])
+    monkeypatch.setattr(choice, "compiler", lambda settings: Miscompiling("int8", "float32"))
+    monkeypatch.setattr(logging.getLogger("omega"), "handlers", [caplog.handler])
+    assert choice.open_backend(source, plan_for(source), Settings(), may_build=True).name.startswith("torch")
+    assert "falling back to PyTorch: onnxruntime cpu encode in float32 differs from PyTorch by" in caplog.text
+
+
+@pytest.mark.parametrize("damage", ["truncated", "other weights"])
+def test_a_damaged_engine_is_rebuilt_and_never_used(tiny, clip, damage):
+    source, compiler = find(tiny["causal"]), OnnxRuntime(1)
+    plan = plan_for(source)
+    Workshop(source, plan, compiler, may_build=True).open(only_float32=True)
+    weights = next(
+        cache.Entry("depth-float32", source.digest, plan, compiler.name, compiler.identity).folder.glob("*.data")
+    )
+    data = np.fromfile(weights, np.float32)
+    (data[:-10] if damage == "truncated" else data[::-1].copy()).tofile(weights)
+    with pytest.raises(NotBuilt):
+        Workshop(source, plan, compiler, may_build=False).open(only_float32=True)
+    assert_agrees(Workshop(source, plan, compiler, may_build=True).open(only_float32=True), source, clip, 1e-5, count=2)
+
+
+def test_the_cache_is_keyed_on_weights_shapes_and_library(tiny, tmp_path):
+    source, compiler, newer = find(tiny["causal"]), OnnxRuntime(1), OnnxRuntime(1)
+    Workshop(source, plan_for(source), compiler, may_build=True).open(only_float32=True)
+    changed = shutil.copy(source.path, tmp_path / "changed.safetensors")
+    changed.write_bytes(changed.read_bytes()[:-4] + bytes(4))
+    newer.identity += " newer"
+    for case in [
+        (find(changed), plan_for(source), compiler),
+        (source, plan_for(source, 5), compiler),
+        (source, plan_for(source), newer),
+    ]:
+        with pytest.raises(NotBuilt):
+            Workshop(*case, may_build=False).open(only_float32=True)
+
+
+def test_an_interrupted_build_leaves_nothing_that_counts():
+    def interrupted(folder):
+        (folder / "half").write_text("x")
+        raise KeyboardInterrupt
+
+    entry = cache.Entry("interrupted", time.time())
+    with pytest.raises(KeyboardInterrupt):
+        entry.ensure(interrupted)
+    assert not entry.is_whole()
+    assert not (entry.ensure(lambda folder: (folder / "all").write_text("x")) / "half").exists()
+
+
+def test_pytorch_serves_while_engines_build(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMEGA_CACHE", str(tmp_path))
+    source = find(tiny["causal"])
+    provider, deadline = Provider(source, Settings(device="cpu"), background=True), time.monotonic() + 300
+    assert provider.get(plan_for(source)).name.startswith("torch")
+    while provider.get(plan_for(source)).name.startswith("torch") and time.monotonic() < deadline:
+        time.sleep(0.2)
+    assert provider.backend.name.startswith("onnxruntime")
+
+
+@pytest.mark.skipif(machine.tensorrt() is None, reason="needs TensorRT's bindings")
+@pytest.mark.parametrize(
+    ("model", "precision"),
+    [
+        ("causal", "bfloat16"),
+        ("mixed", "bfloat16"),
+        ("mixed", "float32"),
+        ("omega-small", "bfloat16"),
+        pytest.param("omega-small", "float32", marks=pytest.mark.slow),
+    ],
+)
+def test_tensorrt_builds_every_stage(tiny, tmp_path, model, precision):
+    source, compiler = find(tiny.get(model, model)), TensorRt(machine.tensorrt())
+    for stage, inputs in plan_for(source).inputs().items():
+        export.export(load(source), plan_for(source), stage, precision, tmp_path / f"{stage}.onnx")
+        graph = onnx.load(tmp_path / f"{stage}.onnx", load_external_data=False)
+        assert [(entry.domain, entry.version) for entry in graph.opset_import] == [("", 18)]
+        assert not {"ConvTranspose", "Attention", "Sin", "Cos", "If"} & {node.op_type for node in graph.graph.node}
+        assert [tuple(d.dim_value for d in tensor.type.tensor_type.shape.dim) for tensor in graph.graph.input] == [
+            s for s, _ in inputs
+        ]
+        assert {tensor.type.tensor_type.elem_type for tensor in graph.graph.output} == {onnx.TensorProto.FLOAT}
+        compiler.build(tmp_path / f"{stage}.onnx", precision, tmp_path)
+        assert (tmp_path / "stage.engine").stat().st_size > (tmp_path / f"{stage}.onnx.data").stat().st_size / 2
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["causal", "mixed", "omega-small"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.005), ("auto", 0.05)])
+@pytest.mark.parametrize("backend", ["torch", "tensorrt"])
+def test_gpu_backends_equal_the_whole_window_pass(tiny, clip, model, precision, tolerance, backend):
+    bindings = machine.tensorrt()
+    if backend == "tensorrt" and (
+        bindings is None or ("rtx" in bindings.__name__ and torch.cuda.get_device_capability()[0] == 9)
+    ):
+        pytest.skip("needs a TensorRT that supports this GPU")
+    source, settings = find(tiny.get(model, model)), Settings(backend=backend, device="cuda", precision=precision)
+    opened = choice.open_backend(source, plan_for(source), settings, may_build=True)
+    assert opened.name.startswith(backend)
+    assert_agrees(opened, source, clip, tolerance)

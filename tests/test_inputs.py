@@ -1,0 +1,191 @@
+"""Files as people keep them give the same frames and numbers as clean ones."""
+
+import av
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
+
+from omega_core.demo import CLIP
+from omega_core.errors import OmegaError
+from omega_core.geometry.camera import Calibration
+from omega_core.io import tables
+from omega_core.io.calibration import parse_intrinsics, read_calibration
+from omega_core.io.sources import open_footage
+
+YAML = """image_width: 640
+image_height: 480
+camera_name: head
+camera_matrix:
+  rows: 3
+  cols: 3
+  data: [517.3, 0, 318.6, 0, 516.5, 255.3, 0, 0, 1]
+distortion_model: plumb_bob
+distortion_coefficients:
+  rows: 1
+  cols: 5
+  data: [0.26, -0.95, -5e-3, 0.002, 1.16]
+"""
+ECHOED = "height: 480\nwidth: 640\nd: [0.26, -0.95, -0.005, 0.002, 1.16]\nk: [517.3, 0, 318.6, 0, 516.5, 255.3, 0, 0, 1]\n---\n"
+LENS = Calibration(517.3, 516.5, 318.6, 255.3, (0.26, -0.95, -0.005, 0.002, 1.16), size=(640, 480))
+SAVED = {
+    "clean": lambda text: text,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "blank lines": lambda text: "\n" + text.replace("\n", "  \n\n"),
+}
+
+
+def frames(path, **options):
+    return list(open_footage(path, **options).frames)
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("text", [YAML, ECHOED])
+def test_calibration_files(tmp_path, saved, text):
+    (tmp_path / "camera.yaml").write_bytes(SAVED[saved](text).encode())
+    assert read_calibration(tmp_path / "camera.yaml") == LENS
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("", "no keys"), ("a: [", "not a ROS camera"), ("image_width: 3", "no valid"), ("k: [1, 2]", "not a ROS camera")],
+)
+def test_a_bad_calibration_is_named(tmp_path, text, words):
+    (tmp_path / "camera.yaml").write_text(text)
+    with pytest.raises(OmegaError, match=words):
+        read_calibration(tmp_path / "camera.yaml")
+
+
+@pytest.mark.parametrize("text", ["500,500,320", "500,500,320,x", "0,500,320,240", "500,500,320,240,0.1", "nan,1,1,1"])
+def test_bad_intrinsics_are_refused(text):
+    with pytest.raises(OmegaError):
+        parse_intrinsics(text)
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("separator", [" ", ",", ", ", "\t", ";"])
+@pytest.mark.parametrize("heading", ["# stamp", "stamp"])
+def test_tum_tables(tmp_path, saved, separator, heading):
+    def write(*rows):
+        (tmp_path / "table.txt").write_bytes(SAVED[saved]("".join(separator.join(row) + "\n" for row in rows)).encode())
+        return tmp_path / "table.txt"
+
+    listing = tables.read_listing(
+        write([heading, "file"], ["1305031102.211214", "rgb/b 1.png"], ["1305031102.175304", "rgb/a.png"])
+    )
+    assert listing == [(1305031102175304000, tmp_path / "rgb/a.png"), (1305031102211214000, tmp_path / "rgb/b 1.png")]
+    stamps, poses = tables.read_trajectory(write([heading, "x"], ["1.5", "1", "2", "3", "0", "0", "1", "0"]))
+    assert tables.pose_line(int(stamps[0]), poses[0]).split()[:4] == ["1.500000", "1.0000000", "2.0000000", "3.0000000"]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("1 2 3", "line 2: expected 8"), ("1 0 0 0 0 0 0 0", "quaternion"), ("1e18 0 0 0 0 0 0 1", "not in seconds")],
+)
+def test_a_bad_trajectory_names_its_line(tmp_path, line, words):
+    (tmp_path / "poses.txt").write_text(f"0 0 0 0 0 0 0 1\n{line}\n")
+    with pytest.raises(OmegaError, match=words):
+        tables.read_trajectory(tmp_path / "poses.txt")
+
+
+def test_photos_as_people_keep_them(tmp_path, clip):
+    clean = [frame.image for frame in clip[::30]]
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(clean[0]).save(tmp_path / "img1.png")
+    Image.fromarray(np.rot90(clean[1])).save(tmp_path / "IMG2.JPG", exif=exif, quality=97)
+    cv2.imwrite(str(tmp_path / "img3.png"), clean[2][..., ::-1].astype(np.uint16) * 257)
+    Image.fromarray(clean[3]).resize((1280, 960)).convert("RGBA").save(tmp_path / "img10.png")
+    Image.fromarray(clean[4]).convert("L").save(tmp_path / "img11.tiff")
+    for stray in ("notes.txt", "._img1.png", "Thumbs.db", "empty.jpg"):
+        (tmp_path / stray).write_text("")
+    clean[4] = cv2.cvtColor(clean[4], cv2.COLOR_RGB2GRAY)[..., None]
+    for frame, want in zip(frames(tmp_path), clean, strict=True):
+        assert np.abs(frame.image.astype(int) - want).mean() < 1.5
+
+
+def test_portrait_and_landscape_share_their_middle(tmp_path, clip):
+    Image.fromarray(clip[0].image).save(tmp_path / "a.png")
+    Image.fromarray(np.pad(clip[0].image[:, 80:-80], ((80, 80), (0, 0), (0, 0)))).save(tmp_path / "b.png")
+    np.testing.assert_array_equal(*(frame.image for frame in frames(tmp_path)))
+
+
+def test_files_named_by_time_sort_as_numbers(tmp_path):
+    for shade, name in enumerate(["9.5", "10.25", "10.3"]):
+        cv2.imwrite(str(tmp_path / f"{name}.png"), np.full((64, 64), shade, np.uint8))
+    assert [frame.image.max() for frame in frames(tmp_path)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("degrees", [90, 180, -90])
+def test_a_phone_video_is_turned_upright(tmp_path, clip, degrees):
+    stored = np.ascontiguousarray(np.rot90(clip[0].image, -degrees // 90))
+    with av.open(tmp_path / "phone.mp4", "w") as container:
+        stream = container.add_stream("mpeg4", 30, bit_rate=10**8)
+        stream.height, stream.width = stored.shape[:2]
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(stored, "rgb24")) + stream.encode())
+    data, (cos, sin) = (
+        bytearray((tmp_path / "phone.mp4").read_bytes()),
+        np.round([f(np.radians(degrees)) for f in (np.cos, np.sin)]),
+    )
+    matrix = data.index(b"tkhd") + 44  # the track's display matrix, which turns anticlockwise by `degrees`
+    data[matrix : matrix + 20] = (np.array([cos, -sin, 0, sin, cos]) * 65536).astype(">i4").tobytes()
+    (tmp_path / "phone.mp4").write_bytes(data)
+    assert np.abs(frames(tmp_path / "phone.mp4")[0].image.astype(int) - clip[0].image).mean() < 4
+
+
+def test_video_stamps_are_presentation_times():
+    assert [frame.stamp for frame in frames(CLIP)[:3]] == [0, 33_333_000, 66_667_000]
+
+
+def write_bag(path, clip, topics=("/cam/image_raw",)):
+    ros1 = path.suffix == ".bag"
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    make, connections = store.types, {}
+    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8) as bag:
+
+        def write(topic, stamp, kind, *fields):
+            time = make["builtin_interfaces/msg/Time"](5 + stamp // 10**9, stamp % 10**9)
+            message = make[kind](make["std_msgs/msg/Header"](*[0] * ros1, time, "camera"), *fields)
+            connections[topic] = connections.get(topic) or bag.add_connection(topic, kind, typestore=store)
+            bag.write(
+                connections[topic],
+                10**10 + stamp,
+                (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, kind),
+            )
+
+        for frame in clip:
+            for topic in topics:
+                if topic.endswith("compressed"):
+                    write(
+                        topic,
+                        frame.stamp,
+                        "sensor_msgs/msg/CompressedImage",
+                        "png",
+                        cv2.imencode(".png", frame.image[..., ::-1])[1].ravel(),
+                    )
+                else:
+                    write(topic, frame.stamp, "sensor_msgs/msg/Image", 480, 640, "rgb8", 0, 1920, frame.image.ravel())
+            region, matrices = (
+                make["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False),
+                (np.zeros(0), frame.calibration.matrix.ravel(), np.zeros(9), np.zeros(12)),
+            )
+            write("/cam/camera_info", frame.stamp, "sensor_msgs/msg/CameraInfo", 480, 640, "", *matrices, 0, 0, region)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "topic"), [("bag", "/cam/image_raw"), ("bag", "/cam/image_raw/compressed"), ("old.bag", "/cam/image_raw")]
+)
+def test_bags(tmp_path, clip, name, topic):
+    for got, want in zip(frames(write_bag(tmp_path / name, clip[:3], [topic])), clip[:3], strict=True):
+        assert (got.stamp, got.calibration) == (want.stamp + 5 * 10**9, want.calibration)
+        np.testing.assert_array_equal(got.image, want.image)
+
+
+def test_a_bag_with_two_cameras_asks_which(tmp_path, clip):
+    bag = write_bag(tmp_path / "bag", clip[:2], ["/cam/left", "/cam/right"])
+    with pytest.raises(OmegaError, match="--topic: /cam/left, /cam/right"):
+        frames(bag)
+    assert len(frames(bag, topic="/cam/right")) == 2

@@ -1,0 +1,299 @@
+"""The pipeline on rendered footage, with a network whose answers are exact unless a test spoils them."""
+
+import gc
+import time
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from omega_core.frame import SECOND, Frame
+from omega_core.geometry import transforms as tf
+from omega_core.odometry.shot import Shot
+from omega_core.offline.metrics import rms
+from omega_core.reconstructor import Reconstructor, StaleFrame
+from omega_core.result import State
+from omega_core.settings import Settings
+from omega_core.worker import Worker
+from tests import worlds
+from tests.worlds import Oracle, World, drive, play, straight
+from training.rendering import paths, places
+
+
+def states(run):
+    return [entry.estimate.state for entry in run.entries]
+
+
+def test_a_random_unit_for_each_window_leaves_a_straight_line_right():
+    world = straight()
+    run, results = play(world.frames, Oracle(world))
+    errors, scale = world.errors(run)
+    assert states(run) == [State.TRACKING] * len(world.poses)
+    assert errors.max() < 0.003 * world.length
+    for result, picture in zip(results, world.pictures, strict=True):
+        assert np.nanmedian(np.abs(scale * result.depth / cv2.resize(picture.depth, (256, 192)) - 1)) < 0.02
+
+
+@pytest.fixture(scope="module")
+def textureless():
+    """Wide steps through a room of smooth shapes."""
+    poses = drive().poses[:60:5]
+    world = worlds.film(worlds.room(poses), poses, [np.full((8, 8, 3), grey, np.uint8) for grey in (90, 140, 200)])
+    return World(
+        poses, [replace(picture, image=cv2.GaussianBlur(picture.image, (0, 0), 7)) for picture in world.pictures]
+    )
+
+
+def test_wide_steps_without_texture_rest_on_a_network_that_is_vouched_for(textureless):
+    run, results = play(textureless.frames, Oracle(textureless, trusted=True))
+    assert states(run) == [State.DEGRADED] * 12
+    assert textureless.errors(run)[0].max() < 0.01 * textureless.length
+    assert all(len(result.cloud.points) > 30_000 for result in results)
+
+
+def test_the_same_network_is_not_believed_unless_it_is_vouched_for(textureless):
+    run, results = play(textureless.frames, Oracle(textureless))
+    assert State.TRACKING not in states(run)
+    assert states(run).count(State.LOST) >= 10
+    assert all(not len(result.cloud.points) for result in results if result.estimate.state is State.LOST)
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_random_network_cameras_cost_textured_footage_nothing(trusted):
+    world, rng = drive().pick(range(0, 120, 2)), np.random.default_rng(0)
+    spoilt = Oracle(
+        world, trusted, lambda prediction: replace(prediction, cameras=rng.normal(size=prediction.cameras.shape))
+    )
+    exact, random = (play(world.frames, network)[0] for network in (Oracle(world, trusted), spoilt))
+    assert len(random.placed) == len(world.poses)
+    assert rms(world.errors(random)[0]) < 1.1 * rms(world.errors(exact)[0])
+
+
+def test_the_focal_length_is_found_and_is_a_guess_until_then():
+    world = drive().pick(range(70))
+    frames = [
+        replace(frame, image=cv2.resize(frame.image[36:-36, 48:-48], worlds.CAMERA.size), calibration=None)
+        for frame in world.frames
+    ]
+    cropped = World(world.poses, [replace(picture, depth=picture.depth[36:-36, 48:-48]) for picture in world.pictures])
+    run, results = play(frames, Oracle(cropped))
+    first, last = results[0].estimate, results[-1].estimate
+    assert (first.intrinsics, first.state, last.intrinsics, last.state) == (
+        "guessed",
+        State.DEGRADED,
+        "estimated",
+        State.TRACKING,
+    )
+    assert run.sessions[0].atlas.camera.fx == pytest.approx(400, rel=0.02)
+
+
+@pytest.mark.parametrize("blank", ["covered", "white wall"])
+def test_a_blank_frame_is_lost_at_once_with_no_points_and_tracking_returns(blank):
+    world, rng = straight(), np.random.default_rng(0)
+    vignette = 235 - 40 * np.linspace(-1, 1, 384)[:, None] ** 2 if blank == "white wall" else 8
+    frames = world.frames
+    for index in range(15, 28):
+        frames[index] = replace(
+            frames[index], image=(vignette + rng.normal(0, 3, (288, 384, 3))).clip(0, 255).astype(np.uint8)
+        )
+    run, results = play(frames, Oracle(world, trusted=True))
+    for result in results[15:28]:
+        assert (result.estimate.state, result.estimate.pose, len(result.cloud.points)) == (State.LOST, None, 0)
+        assert "blank" in result.estimate.reason
+    assert (results[-1].estimate.state, results[-1].estimate.epoch) == (State.TRACKING, 0)
+    assert world.errors(run)[0].max() < 0.02 * world.length
+
+
+def test_a_loss_that_cannot_be_recovered_begins_an_epoch_and_a_known_place_joins_the_pieces():
+    world = drive().pick([*range(30), *range(85, 180)])
+    run, results = play(world.frames, Oracle(world))
+    epochs = [result.estimate.epoch for result in results]
+    assert states(run)[30:38] == [State.LOST] * 8
+    assert results[epochs.index(1)].estimate.state is State.DEGRADED
+    assert epochs[-1] == 2
+    assert len(run.finish()) == 1
+    assert rms(world.errors(run, final=True)[0]) < 0.05
+
+
+def test_one_window_of_nan_harms_nothing_else():
+    world = straight()
+
+    def spoil(prediction):
+        hit = worlds.index_of(prediction.window.newest.stamp) in (0, 12, 13)
+        return replace(prediction, depth=prediction.depth * np.nan) if hit else prediction
+
+    run, results = play(world.frames, Oracle(world, spoil=spoil))
+    assert (results[12].estimate.state, results[12].prediction, len(results[12].cloud.points)) == (
+        State.DEGRADED,
+        None,
+        0,
+    )
+    assert states(run)[14:] == [State.TRACKING] * 26
+    assert world.errors(run)[0].max() < 0.005 * world.length
+
+
+def test_an_absurd_field_of_view_is_not_taken():
+    world = straight().pick(range(3))
+    network = Oracle(
+        world,
+        True,
+        lambda p: replace(p, cameras=np.column_stack([p.cameras[:, :7], np.full((len(p.cameras), 2), 0.01)])),
+    )
+    results = play([replace(frame, calibration=None) for frame in world.frames], network)[1]
+    assert 100 < results[0].camera.fx < 400
+
+
+def test_parked_while_someone_walks_past():
+    poses = straight().poses[[*range(10), *[10] * 45]]
+    scene = worlds.room(straight().poses, seed=5)
+    places.add_walker(scene, np.random.default_rng(1), np.array([-0.6, -2.9]), np.array([0, 0.9]))
+    world = worlds.film(scene, poses)
+    assert max(picture.moving.mean() for picture in world.pictures) > 0.12
+    run, results = play(world.frames, Oracle(world))
+    scale, parked = world.errors(run)[1], np.array([result.estimate.pose for result in results[10:]])
+    assert scale * tf.length(tf.invert(parked[0]) @ parked).max() < 0.01
+    assert tf.angle(tf.invert(parked[0]) @ parked).max() < np.radians(0.2)
+    assert np.nanmedian(results[-1].depth / results[10].depth) == pytest.approx(1, abs=0.01)
+
+
+def test_what_moves_stays_out_of_the_map():
+    poses = straight().poses
+    scene = worlds.room(poses, seed=5)
+    places.add_walker(scene, np.random.default_rng(1), np.array([1.8, -1.0]), np.array([0, 0.9]))
+    world = worlds.film(scene, poses)
+    run, results = play(world.frames, Oracle(world))
+    world_from_map = poses[0] @ tf.scaling(world.errors(run)[1]) @ tf.invert(results[0].estimate.pose)
+
+    def in_the_corridor(points):
+        x, y, z = tf.apply(world_from_map, points).T
+        return np.count_nonzero(
+            (abs(x - 1.8) < 0.3)
+            & (abs(y - 0.5) < 1.2)
+            & (z > 0.3)
+            & (z < 1.7)
+            & (static.clearance(np.c_[x, y, z]) > 0.15)
+        )
+
+    static, piece = worlds.room(poses, seed=5), run.finish()[0]
+    camera = piece.session.atlas.camera
+    scanned = [
+        tf.apply(k.scan.place.similarity, camera.unproject(k.scan.depth.astype(np.float32)).reshape(-1, 3))
+        for k in piece.keyframes
+    ]
+    seen = sum(in_the_corridor(points[np.isfinite(points[:, 0])]) for points in scanned)
+    assert seen > 1500
+    assert in_the_corridor(piece.cloud().points) < 0.05 * seen
+
+
+def test_turning_on_the_spot_holds_position_and_scale():
+    poses = paths.looking(np.tile([0.0, 0, 1], (70, 1)), paths.heading(np.linspace(0, 4, 70), -0.2))
+    world = worlds.film(worlds.room(poses), poses)
+    results = play(world.frames, Oracle(world))[1]
+    scales = [
+        np.nanmedian(cv2.resize(p.depth, (256, 192)) / r.depth) for r, p in zip(results, world.pictures, strict=True)
+    ]
+    assert np.ptp(np.log(scales)) < 0.02
+    assert max(scales[0] * tf.length(result.estimate.pose) for result in results) < 0.04
+
+
+def test_a_masked_gripper_is_neither_tracked_nor_published(tmp_path):
+    world, mask = straight(), np.full((288, 384), 255, np.uint8)
+    mask[150:] = 0
+    cv2.imwrite(str(tmp_path / "mask.png"), mask)
+    gripper = cv2.resize(np.random.default_rng(0).integers(0, 255, (36, 48, 3), np.uint8), (384, 288))
+    frames = [replace(frame, image=np.where(mask[..., None], frame.image, gripper)) for frame in world.frames]
+    run, results = play(frames, Oracle(world), mask=str(tmp_path / "mask.png"))
+    assert len(run.placed) == 40
+    assert world.errors(run)[0].max() < 0.01 * world.length
+    assert all(np.isnan(result.depth[100:]).all() and np.isfinite(result.depth[:99]).mean() > 0.8 for result in results)
+
+
+def test_skipping_the_network_where_it_is_not_needed_changes_no_pose():
+    from omega_core.offline.run import Run
+
+    world = straight().pick(np.arange(60) // 2)
+    network = Oracle(world)
+    network.rng = type("Fixed", (), {"uniform": lambda *_: 0.0})()
+    sparing = Run(Reconstructor(Settings(), network))
+    assert len(list(sparing.play(world.frames))) < 30
+    full = play(world.frames, network)[0]
+    np.testing.assert_array_equal(
+        [entry.live_pose for entry in full.placed], [entry.live_pose for entry in sparing.placed]
+    )
+
+
+def test_the_same_schedule_gives_the_same_output_on_a_worker():
+    world = straight().pick(range(15))
+    reconstructor = Reconstructor(Settings(), Oracle(world))
+    worker = Worker(reconstructor)
+    for frame, want in zip(world.frames, play(world.frames, Oracle(world))[1], strict=True):
+        reconstructor.track(frame)
+        worker.wake()
+        while not (results := list(worker.results())):
+            time.sleep(0.001)
+        np.testing.assert_array_equal(results[0].depth, want.depth)
+    worker.stop()
+
+
+@pytest.mark.parametrize("delay", [2, 8])
+def test_poses_keep_coming_while_results_arrive_late(delay):
+    world = drive().pick(range(90))
+    reconstructor, pending, poses, clouds = Reconstructor(Settings(), Oracle(world)), None, {}, []
+    for index, frame in enumerate(world.frames):
+        poses[index] = reconstructor.track(frame).pose
+        if index % delay == 0:
+            clouds += [len(reconstructor.integrate(pending).cloud.points)] if pending else []
+            pending = reconstructor.infer(reconstructor.window())
+    placed = [index for index, pose in poses.items() if pose is not None]
+    assert placed == list(range(delay + 1, 90))
+    errors = worlds.metrics.aligned_errors(np.array([poses[index] for index in placed]), world.poses[placed])[0]
+    assert rms(errors) < 0.01 * world.length
+    assert min(clouds) > 30_000
+
+
+def test_a_result_from_before_a_reset_is_dropped():
+    world = straight()
+    reconstructor = Reconstructor(Settings(), Oracle(world))
+    reconstructor.track(world.frames[0])
+    late = reconstructor.infer(reconstructor.window())
+    reconstructor.reset()
+    assert reconstructor.track(world.frames[1]).epoch == 1
+    assert reconstructor.integrate(late) is None
+    assert len(reconstructor.window().views) == 1
+
+
+def test_stamps_and_camera_changes():
+    world = straight()
+    reconstructor, frames = Reconstructor(Settings(), Oracle(world)), world.frames
+    assert [reconstructor.process(frame).estimate.epoch for frame in frames[:10]] == [0] * 10
+    for stale in (frames[9], frames[7]):
+        with pytest.raises(StaleFrame):
+            reconstructor.track(stale)
+    jittered = replace(frames[10], calibration=replace(worlds.LENS, fx=300.4))
+    smaller = replace(frames[11], image=cv2.resize(frames[11].image, (320, 240)))
+    later = replace(smaller, stamp=frames[1].stamp + 100 * SECOND)
+    assert [
+        reconstructor.track(frame).epoch
+        for frame in (jittered, smaller, replace(smaller, stamp=frames[0].stamp), later)
+    ] == [0, 1, 2, 3]
+
+
+def test_a_full_map_drops_its_oldest_keyframes_and_goes_on():
+    world = drive()
+    run, _ = play(world.frames, Oracle(world), max_keyframes=20)
+    assert len(run.placed) == 180
+    assert len(run.sessions[0].atlas.keyframes) <= 20
+    assert rms(world.errors(run)[0]) < 0.01 * world.length
+    whole = play(world.frames, Oracle(world))[0].finish()[0].cloud()
+    np.testing.assert_allclose(np.ptp(run.finish()[0].cloud().points, axis=0), np.ptp(whole.points, axis=0), rtol=0.15)
+
+
+def test_old_frames_are_let_go():
+    world = straight().pick([5] * 150)
+    reconstructor = Reconstructor(Settings(), Oracle(world))
+    before = sum(type(thing) is Shot for thing in (gc.collect(), gc.get_objects())[1])
+    for frame in world.frames:
+        reconstructor.process(Frame(frame.stamp, frame.image, frame.calibration))
+    assert len(reconstructor.session.atlas.keyframes) == 1
+    assert sum(type(thing) is Shot for thing in gc.get_objects()) - before < 10

@@ -1,0 +1,130 @@
+"""Rendered footage with exact truth, and a network that knows that truth."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import cv2
+import numpy as np
+
+from omega_core.frame import SECOND, Frame
+from omega_core.geometry import transforms as tf
+from omega_core.geometry.camera import Calibration, Pinhole
+from omega_core.inference import Prediction
+from omega_core.model.config import PRESETS
+from omega_core.offline import metrics
+from omega_core.offline.run import Run
+from omega_core.reconstructor import Reconstructor
+from omega_core.settings import Settings
+from training.rendering import paths, places
+from training.rendering.renderer import Renderer, made_up_textures
+
+CAMERA = Pinhole(384, 288, 300.0, 300.0)
+LENS = Calibration(CAMERA.fx, CAMERA.fy, *CAMERA.centre.tolist(), size=CAMERA.size)
+STEP = SECOND // 10
+
+
+@dataclass
+class World:
+    poses: np.ndarray
+    pictures: list
+
+    @property
+    def stamps(self):
+        return SECOND + STEP * np.arange(len(self.poses))
+
+    @property
+    def frames(self):
+        return [
+            Frame(int(stamp), picture.image, LENS) for stamp, picture in zip(self.stamps, self.pictures, strict=True)
+        ]
+
+    @property
+    def length(self):
+        return tf.length(tf.invert(self.poses[:-1]) @ self.poses[1:]).sum()
+
+    def pick(self, indices):
+        return World(self.poses[list(indices)], [self.pictures[index] for index in indices])
+
+    def errors(self, run, final=False):
+        """Of the placed frames, after one similarity alignment, and its scale."""
+        got = np.array([entry.place.pose if final else entry.live_pose for entry in run.placed])
+        return metrics.aligned_errors(got, self.poses[[index_of(entry.estimate.stamp) for entry in run.placed]])
+
+    def save(self, folder):
+        """In the TUM layout."""
+        from omega_core.io.tables import format_stamp, pose_line
+
+        for kind in ("rgb", "depth"):
+            (folder / kind).mkdir(parents=True)
+            names = [format_stamp(int(stamp)) for stamp in self.stamps]
+            (folder / f"{kind}.txt").write_text("".join(f"{name} {kind}/{name}.png\n" for name in names))
+            for name, picture in zip(names, self.pictures, strict=True):
+                depth = np.where(picture.depth < 13, picture.depth * 5000, 0).astype(np.uint16)
+                cv2.imwrite(str(folder / kind / f"{name}.png"), picture.image[..., ::-1] if kind == "rgb" else depth)
+        (folder / "groundtruth.txt").write_text("".join(map(pose_line, self.stamps.tolist(), self.poses)))
+        (folder / "intrinsics.txt").write_text(
+            f"{LENS.fx} {LENS.fy} {LENS.cx} {LENS.cy} {CAMERA.width} {CAMERA.height}\n"
+        )
+        return folder
+
+
+def index_of(stamp):
+    return (stamp - SECOND) // STEP
+
+
+def film(scene, poses, textures=None):
+    renderer = Renderer(textures or made_up_textures())
+    return World(
+        poses, [renderer.render(scene, CAMERA, pose, index * STEP / SECOND) for index, pose in enumerate(poses)]
+    )
+
+
+def room(poses, seed=3):
+    return places.room(np.random.default_rng(seed), (4.5, 4.0), poses[:, :3, 3])
+
+
+@cache
+def drive():
+    """A lap and a bit of a furnished room, 0.8 m over the floor."""
+    poses = paths.circuit(180, (2.0, 1.6))
+    return film(room(poses), poses)
+
+
+@cache
+def straight():
+    origins = np.linspace([-2.5, 0, 0.8], [0.5, 0, 0.8], 40)
+    poses = paths.looking(origins, paths.heading(np.full(40, 0.3), -0.2))
+    return film(room(poses, seed=5), poses)
+
+
+class Oracle:
+    """Exact cameras and depth, with a random unit for each window. `spoil` may change each prediction."""
+
+    digest = fingerprint = backend_name = "oracle"
+
+    def __init__(self, world, trusted=False, spoil=lambda prediction: prediction):
+        self.world, self.spoil, self.rng = world, spoil, np.random.default_rng(0)
+        self.config = replace(PRESETS["small"], trusted_cameras=trusted)
+
+    def predict(self, window, depth=True):
+        indices, image = [index_of(view.stamp) for view in window.views], window.newest.image
+        unit = np.exp(self.rng.uniform(np.log(0.2), np.log(5)))
+        from_first = tf.invert(self.world.poses[indices]) @ self.world.poses[indices[0]]
+        views = np.tile(2 * np.arctan(np.divide(CAMERA.size, 2 * CAMERA.fx))[::-1], (len(indices), 1))
+        cameras = np.column_stack([from_first[:, :3, 3] * unit, tf.quaternion(from_first), views])
+        dense = cv2.resize(
+            self.world.pictures[indices[-1]].depth, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT
+        )
+        look = cv2.resize(image, (8, 6), interpolation=cv2.INTER_AREA).reshape(1, 1, -1).astype(np.float32)
+        tokens = np.zeros((17, 4), np.float32)
+        return self.spoil(
+            Prediction(window, cameras, tokens, look - look.mean(), dense * np.float32(unit), np.full_like(dense, 5))
+        )
+
+
+def play(frames, network=None, prepare=lambda reconstructor: None, **settings):
+    """The offline run, with the network on every frame, and its results."""
+    reconstructor = Reconstructor(Settings(**settings), network)
+    prepare(reconstructor)
+    run = Run(reconstructor)
+    return run, list(run.play(frames, lambda stamp: network is not None))
