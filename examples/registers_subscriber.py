@@ -1,8 +1,8 @@
 """Turn each message from /omega/registers into an array."""
 
 import rclpy
-
 from omega_ros.msg import Registers
+
 from omega_ros.registers import to_array
 
 

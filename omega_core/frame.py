@@ -8,6 +8,7 @@ from omega_core.geometry.camera import Calibration
 
 SECOND = 1_000_000_000
 """Stamps are integer nanoseconds throughout."""
+SAME_MOMENT = SECOND // 50
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ class Prediction:
     window: Window
     cameras: np.ndarray
     """(S, 9): camera_from_first as translation and xyzw quaternion; vertical and horizontal view in radians."""
-    tokens: np.ndarray
-    """(17, 2 width): the newest frame's camera token, then its registers."""
+    window_tokens: np.ndarray
+    """(S, 17, 2 width): each frame's camera token, then its registers."""
     appearance: np.ndarray
     """(h, w, width): the newest frame's encoder tokens."""
     depth: np.ndarray | None = None
@@ -27,6 +27,11 @@ class Prediction:
     early: np.ndarray | None = None
     """(h, w, width): the newest frame's patch tokens after the first round that the dense head reads."""
     embedding: np.ndarray | None = None
+
+    @property
+    def tokens(self) -> np.ndarray:
+        """The newest frame's."""
+        return self.window_tokens[-1]
 
     def is_sound(self) -> bool:
         arrays = [self.cameras, self.tokens, self.appearance, self.depth, self.confidence, self.embedding]
@@ -60,7 +65,7 @@ class Predictor:
         prediction = Prediction(
             window,
             cameras=np.array(backend.numpy(self._cameras[: len(ids)]), np.float64),
-            tokens=np.array(backend.numpy(self._tokens[len(ids) - 1])),
+            window_tokens=np.array(backend.numpy(self._tokens[: len(ids)])),
             appearance=backend.numpy(self._patches[ids[-1]][0]),
             depth=dense[0],
             confidence=dense[1],

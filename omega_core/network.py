@@ -1,10 +1,15 @@
 """The network as the pipeline uses it: a checkpoint, on whichever backend is best at the moment."""
 
 import hashlib
+import itertools
 import threading
+from collections.abc import Iterable
+
+import numpy as np
 
 from omega_core.backends.base import Plan
 from omega_core.backends.provider import Provider
+from omega_core.frame import View
 from omega_core.inference import Prediction, Predictor
 from omega_core.model.catalogue import find
 from omega_core.settings import Settings
@@ -19,7 +24,7 @@ class Network:
         """`background` builds missing engines in another process meanwhile."""
         source = find(settings.model)
         self.config, self.digest, self._frames = source.config, source.digest, settings.window
-        self._lock = threading.Lock()
+        self._lock, self._loose_ids = threading.Lock(), itertools.count(-1, -1)
         self._provider = Provider(source, settings, background)
         self._predictor: Predictor | None = None
         period = settings.window_period if settings.window_rule == "stamps" else None
@@ -37,6 +42,10 @@ class Network:
             if self._predictor is None or self._predictor.backend is not backend:
                 self._predictor = Predictor(backend)
             return self._predictor.predict(window, depth)
+
+    def predict_images(self, images: Iterable[np.ndarray], depth: bool = False) -> Prediction:
+        """For a window of images, already at the network's size, that has nothing to do with any other."""
+        return self.predict(Window(tuple(View(next(self._loose_ids), 0, image) for image in images)), depth)
 
     def close(self) -> None:
         self._provider.close()

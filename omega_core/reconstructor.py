@@ -81,12 +81,8 @@ class Reconstructor:
             size = self.network.config.input_size(*atlas.camera.size)
             for keyframe in atlas.keyframes:
                 if scan := keyframe.scan:
-                    view = View(
-                        next(self._ids), keyframe.stamp, cv2.resize(scan.image(), size, interpolation=cv2.INTER_AREA)
-                    )
-                    keyframe.scan = replace(
-                        scan, signature=signature(self.network.predict(Window((view,)), depth=False).appearance)
-                    )
+                    image = cv2.resize(scan.image(), size, interpolation=cv2.INTER_AREA)
+                    keyframe.scan = replace(scan, signature=signature(self.network.predict_images([image]).appearance))
         self.reset(atlas)
 
     def add_depth_hint(self, stamp: int, depth: np.ndarray) -> None:

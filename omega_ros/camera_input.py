@@ -75,7 +75,7 @@ class CameraInput:
         ):
             return  # the calibration is on its way, and would begin a new epoch
         stamp = messages.stamp_of(message)
-        if stamp == 0 and self._heard > self._first:  # a simulation's very first frame may truly be at zero
+        if stamp == 0:
             self._complain("images have no stamps: using the time of receipt", once=True)
             stamp = self._node.get_clock().now().nanoseconds
         try:

@@ -5,8 +5,6 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
 
 from omega_core.demo import CLIP
 from omega_core.errors import OmegaError
@@ -14,6 +12,7 @@ from omega_core.geometry.camera import Calibration
 from omega_core.io import tables
 from omega_core.io.calibration import parse_intrinsics, read_calibration
 from omega_core.io.sources import open_footage
+from tests.bags import write_bag
 
 YAML = """image_width: 640
 image_height: 480
@@ -137,42 +136,6 @@ def test_a_phone_video_is_turned_upright(tmp_path, clip, degrees):
 
 def test_video_stamps_are_presentation_times():
     assert [frame.stamp for frame in frames(CLIP)[:3]] == [0, 33_333_000, 66_667_000]
-
-
-def write_bag(path, clip, topics=("/cam/image_raw",)):
-    ros1 = path.suffix == ".bag"
-    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
-    make, connections = store.types, {}
-    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8) as bag:
-
-        def write(topic, stamp, kind, *fields):
-            time = make["builtin_interfaces/msg/Time"](5 + stamp // 10**9, stamp % 10**9)
-            message = make[kind](make["std_msgs/msg/Header"](*[0] * ros1, time, "camera"), *fields)
-            connections[topic] = connections.get(topic) or bag.add_connection(topic, kind, typestore=store)
-            bag.write(
-                connections[topic],
-                10**10 + stamp,
-                (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, kind),
-            )
-
-        for frame in clip:
-            for topic in topics:
-                if topic.endswith("compressed"):
-                    write(
-                        topic,
-                        frame.stamp,
-                        "sensor_msgs/msg/CompressedImage",
-                        "png",
-                        cv2.imencode(".png", frame.image[..., ::-1])[1].ravel(),
-                    )
-                else:
-                    write(topic, frame.stamp, "sensor_msgs/msg/Image", 480, 640, "rgb8", 0, 1920, frame.image.ravel())
-            region, matrices = (
-                make["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False),
-                (np.zeros(0), frame.calibration.matrix.ravel(), np.zeros(9), np.zeros(12)),
-            )
-            write("/cam/camera_info", frame.stamp, "sensor_msgs/msg/CameraInfo", 480, 640, "", *matrices, 0, 0, region)
-    return path
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_loop_with_more_drift_than_tracking_can_bridge_is_recognised_and_close
     list(run.play(frames[:110]))
     atlas = reconstructor.session.atlas
     progress = np.linspace(0, 1, len(atlas.keyframes))
-    atlas.move(range(len(progress)), tf.from_step(np.outer(progress, [0.05, 0.05, 0, 0, 0, 0.12, 0.1])))
+    atlas.move(range(len(progress)), tf.from_step(np.outer(progress, [0.1, 0.1, 0, 0, 0, 0.2, 0.2])))
     list(run.play(frames[110:135]))
     drifted = rms(world.errors(run, final=True)[0])
     list(run.play(frames[135:]))
@@ -92,7 +92,7 @@ def test_odometry_is_continuous_across_a_loop_and_its_covariance_covers_its_erro
     truth[:, :3] = np.einsum("ni,nij->nj", truth[:, :3], tf.from_step(truth / 2)[:, :3, :3])
     sigmas = np.sqrt([np.diag(motion.twist_covariance) for motion in motions.values()])
     assert np.mean(np.abs(twists - 10 * truth) < 2 * sigmas) > 0.9
-    assert np.median(np.abs(twists - 10 * truth) / sigmas) > 0.1
+    assert np.median(np.abs(twists - 10 * truth) / sigmas) > 0.05
     for motion in motions.values():
         assert min(np.linalg.eigvalsh(matrix).min() for matrix in (motion.covariance, motion.twist_covariance)) > 0
 

@@ -18,6 +18,7 @@ pytest.importorskip("omega_ros.msg")
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import Odometry
+from omega_ros.srv import MapFile
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
@@ -43,11 +44,10 @@ from omega_ros.outputs import TOPICS
 from omega_ros.parameters import NodeSettings
 from omega_ros.poses import pose_message, transform_message
 from omega_ros.registers import to_array
-from omega_ros.srv import MapFile
 from tests import worlds
+from tests.bags import write_bag
 from tests.conftest import shared
 from tests.test_decoding import COLOURS, encode
-from tests.test_inputs import write_bag
 
 pytestmark = pytest.mark.usefixtures("engines")
 ROOT = Path(__file__).parents[1]
@@ -68,7 +68,7 @@ class Rig(Harness):
             self.wait(lambda count=count: len(self.received["registers"]) > count, "registers")
         self.spin(settle)
 
-    def call(self, kind, name, **fields):
+    def call(self, kind, name, /, **fields):
         client = self.node.create_client(kind, f"/omega/{name}")
         assert client.wait_for_service(20)
         answer = client.call_async(kind.Request(**fields))

@@ -15,12 +15,10 @@ from omega_core.offline import metrics
 from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
 from omega_core.settings import Settings
-from training.rendering import paths, places
-from training.rendering.renderer import Renderer, made_up_textures
+from training.rendering import paths, places, sequence
 
 CAMERA = Pinhole(384, 288, 300.0, 300.0)
-LENS = Calibration(CAMERA.fx, CAMERA.fy, *CAMERA.centre.tolist(), size=CAMERA.size)
-STEP = SECOND // 10
+LENS = Calibration.of(CAMERA)
 
 
 @dataclass
@@ -30,7 +28,7 @@ class World:
 
     @property
     def stamps(self):
-        return SECOND + STEP * np.arange(len(self.poses))
+        return np.array(sequence.stamps(len(self.poses)))
 
     @property
     def frames(self):
@@ -51,32 +49,15 @@ class World:
         return metrics.aligned_errors(got, self.poses[[index_of(entry.estimate.stamp) for entry in run.placed]])
 
     def save(self, folder):
-        """In the TUM layout."""
-        from omega_core.io.tables import format_stamp, pose_line
-
-        for kind in ("rgb", "depth"):
-            (folder / kind).mkdir(parents=True)
-            names = [format_stamp(int(stamp)) for stamp in self.stamps]
-            (folder / f"{kind}.txt").write_text("".join(f"{name} {kind}/{name}.png\n" for name in names))
-            for name, picture in zip(names, self.pictures, strict=True):
-                depth = np.where(picture.depth < 13, picture.depth * 5000, 0).astype(np.uint16)
-                cv2.imwrite(str(folder / kind / f"{name}.png"), picture.image[..., ::-1] if kind == "rgb" else depth)
-        (folder / "groundtruth.txt").write_text("".join(map(pose_line, self.stamps.tolist(), self.poses)))
-        (folder / "intrinsics.txt").write_text(
-            f"{LENS.fx} {LENS.fy} {LENS.cx} {LENS.cy} {CAMERA.width} {CAMERA.height}\n"
-        )
-        return folder
+        return sequence.save_tum(folder, CAMERA, self.poses, self.pictures)
 
 
 def index_of(stamp):
-    return (stamp - SECOND) // STEP
+    return (stamp - SECOND) // sequence.STEP
 
 
-def film(scene, poses, textures=None):
-    renderer = Renderer(textures or made_up_textures())
-    return World(
-        poses, [renderer.render(scene, CAMERA, pose, index * STEP / SECOND) for index, pose in enumerate(poses)]
-    )
+def film(scene, poses, textures=()):
+    return World(poses, sequence.film(scene, CAMERA, poses, textures))
 
 
 def room(poses, seed=3):
@@ -116,7 +97,7 @@ class Oracle:
             self.world.pictures[indices[-1]].depth, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT
         )
         look = cv2.resize(image, (8, 6), interpolation=cv2.INTER_AREA).reshape(1, 1, -1).astype(np.float32)
-        tokens = np.zeros((17, 4), np.float32)
+        tokens = np.zeros((1, 17, 4), np.float32)
         return self.spoil(
             Prediction(window, cameras, tokens, look - look.mean(), dense * np.float32(unit), np.full_like(dense, 5))
         )

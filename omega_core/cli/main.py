@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from tqdm import tqdm
+
 from omega_core.errors import OmegaError
 
 COMMANDS = {
@@ -26,6 +28,11 @@ ROS = "ROS 2: source a workspace in which omega_ros is built, or install the `ro
 NEEDS = {"omega_ros": ROS, "training": "the `train` extra: pip install '.[train]'"}
 
 
+class AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault(
         "OPENBLAS_NUM_THREADS", "1"
@@ -38,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.parse_args(argv)
     module_name = COMMANDS[argv[0]][0]
     log = logging.getLogger("omega")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.handlers, log.propagate = [AboveProgressBars()], False
     log.setLevel(logging.INFO)
     try:
         module = import_module(module_name)

@@ -12,5 +12,4 @@ RATE = 30
 
 
 def read_clip() -> list[Frame]:
-    lens = Calibration(CAMERA.fx, CAMERA.fy, *CAMERA.centre.tolist(), size=CAMERA.size)
-    return list(open_footage(CLIP, lens).frames)
+    return list(open_footage(CLIP, Calibration.of(CAMERA)).frames)

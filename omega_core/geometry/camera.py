@@ -93,6 +93,10 @@ class Calibration:
         if self.distortion and len(self.distortion) not in COEFFICIENTS[self.model]:
             raise OmegaError(f"{self.model} takes {COEFFICIENTS[self.model]} coefficients, not {len(self.distortion)}")
 
+    @classmethod
+    def of(cls, camera: Pinhole) -> "Calibration":
+        return cls(camera.fx, camera.fy, (camera.width - 1) / 2, (camera.height - 1) / 2, size=camera.size)
+
     @property
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])

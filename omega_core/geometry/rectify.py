@@ -25,6 +25,19 @@ def check_size(width: int, height: int) -> None:
         )
 
 
+def guessed_lens(width: int, height: int) -> Calibration:
+    focal = max(width, height) / 2 / math.tan(GUESSED_VIEW / 2)
+    return Calibration(focal, focal, (width - 1) / 2, (height - 1) / 2)
+
+
+def lookup(lens: Calibration, camera: Pinhole, size: tuple[int, ...]) -> np.ndarray:
+    """For each pixel of `camera`, where it lies in the lens's image scaled to `size`, (H, W, 2)."""
+    assert lens.size is not None
+    lens = lens.scaled(size[0] / lens.size[0], size[1] / lens.size[1], None)
+    make = cv2.fisheye.initUndistortRectifyMap if lens.model == "equidistant" else cv2.initUndistortRectifyMap
+    return cv2.merge(make(lens.matrix, lens.coefficients, np.eye(3), camera.matrix, camera.size, cv2.CV_32FC1))
+
+
 class Rectifier:
     """`camera` is the view that corners are tracked in. The network sees the same view at `network_size`."""
 
@@ -33,8 +46,7 @@ class Rectifier:
     ) -> None:
         width, height = size
         check_size(width, height)
-        guess = max(size) / 2 / math.tan(GUESSED_VIEW / 2)
-        self.lens = (calibration or Calibration(guess, guess, (width - 1) / 2, (height - 1) / 2)).fitted(width, height)
+        self.lens = (calibration or guessed_lens(width, height)).fitted(width, height)
         half = np.array([self._half_extent(axis) for axis in (0, 1)])
         half = np.minimum(half, 2 * half[::-1])  # the network takes shapes from 1:2 to 2:1
         budget = max(TRACKING_PIXELS, config.resolution**2)
@@ -44,7 +56,7 @@ class Rectifier:
         self.network_size, self._resample = config.input_size(columns, rows), config.resample
         self._stride = max(1, int(min(self.lens.fx, self.lens.fy) / focal + 0.3))
         self._shrunk = width // self._stride, height // self._stride
-        self._map = self._lookup(self.camera, self._shrunk)
+        self._map = lookup(self.lens, self.camera, self._shrunk)
         usable = np.full(self._shrunk[::-1], 255, np.uint8)
         if mask is not None:
             if not math.isclose(mask.shape[1] / mask.shape[0], width / height, rel_tol=0.02):
@@ -67,8 +79,8 @@ class Rectifier:
 
     def rectify_depth(self, depth: np.ndarray) -> np.ndarray:
         """A depth image registered to the camera, at any size, on the network's grid. NaN where it has no value."""
-        lookup = self._lookup(self.camera.resized(*self.network_size), (depth.shape[1], depth.shape[0]))
-        seen = cv2.remap(depth, lookup, None, cv2.INTER_NEAREST)
+        where = lookup(self.lens, self.camera.resized(*self.network_size), depth.shape[::-1])
+        seen = cv2.remap(depth, where, None, cv2.INTER_NEAREST)
         return np.where(np.isfinite(seen) & (seen > 0), seen, np.float32(np.nan))
 
     @cached_property
@@ -100,10 +112,3 @@ class Rectifier:
         span = ahead - behind
         rising = np.logical_and.accumulate(np.diff(span, prepend=-1) > 0)
         return float(np.interp(self.lens.size[axis], span[rising], tangents[rising]))
-
-    def _lookup(self, camera: Pinhole, size: tuple[int, int]) -> np.ndarray:
-        """For each pixel of `camera`, where it lies in the camera's image scaled to `size`, (H, W, 2)."""
-        assert self.lens.size is not None
-        lens = self.lens.scaled(size[0] / self.lens.size[0], size[1] / self.lens.size[1], size)
-        make = cv2.fisheye.initUndistortRectifyMap if lens.model == "equidistant" else cv2.initUndistortRectifyMap
-        return cv2.merge(make(lens.matrix, lens.coefficients, np.eye(3), camera.matrix, camera.size, cv2.CV_32FC1))

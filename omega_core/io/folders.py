@@ -1,7 +1,7 @@
 """Folders of images, and folders in the TUM layout."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -10,9 +10,10 @@ from natsort import natsorted, ns
 
 from omega_core.errors import OmegaError
 from omega_core.frame import SECOND, Frame
+from omega_core.geometry.camera import Calibration
 from omega_core.io.footage import Footage
-from omega_core.io.images import SUFFIXES, read_image, upright_size
-from omega_core.io.tables import read_listing
+from omega_core.io.images import DEPTH_UNITS, SUFFIXES, read_image, upright_size
+from omega_core.io.tables import format_stamp, pose_line, read_listing
 
 log = logging.getLogger("omega")
 
@@ -28,6 +29,32 @@ def read_tum(folder: Path) -> Footage:
     if missing := [path for _, path in listing if not path.is_file()]:
         raise OmegaError(f"{folder / 'rgb.txt'} lists {len(missing)} files that do not exist, such as {missing[0]}")
     return Footage(_frames(listing), len(listing))
+
+
+def write_tum(
+    folder: Path,
+    lens: Calibration,
+    stamps: Sequence[int],
+    jpegs: Sequence[np.ndarray],
+    depths: Sequence[np.ndarray],
+    poses: Iterable[np.ndarray],
+) -> None:
+    """Depth that is not finite, or too far for 16 bits, is left out."""
+    names = list(map(format_stamp, stamps))
+    for kind, suffix in (("rgb", "jpg"), ("depth", "png")):
+        (folder / kind).mkdir(parents=True)
+        (folder / f"{kind}.txt").write_text("".join(f"{name} {kind}/{name}.{suffix}\n" for name in names))
+    for name, jpeg, depth in zip(names, jpegs, depths, strict=True):
+        codes = np.where(depth * DEPTH_UNITS < 65535, depth * DEPTH_UNITS + 0.5, 0).astype(np.uint16)
+        jpeg.tofile(folder / "rgb" / f"{name}.jpg")
+        cv2.imencode(".png", codes)[1].tofile(folder / "depth" / f"{name}.png")
+    (folder / "groundtruth.txt").write_text("".join(map(pose_line, stamps, poses)))
+    for name, values in {
+        "intrinsics": [lens.fx, lens.fy, lens.cx, lens.cy, *(lens.size or ())],
+        "distortion": lens.distortion,
+    }.items():
+        if values:
+            (folder / f"{name}.txt").write_text(" ".join(map(str, values)) + "\n")
 
 
 def image_files(folder: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from omega_core.errors import OmegaError
-from omega_core.frame import SECOND
+from omega_core.frame import SAME_MOMENT, SECOND
 from omega_core.geometry import transforms as tf
 
 
@@ -62,20 +62,36 @@ def read_listing(path: Path) -> list[tuple[int, Path]]:
     return sorted(listing)
 
 
-def read_trajectory(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Lines of `stamp tx ty tz qx qy qz qw`, as stamps (N,) and poses (N, 4, 4) in order of time."""
+def depth_by_frame(folder: Path) -> dict[int, Path]:
+    """The files of a TUM folder's `depth.txt`, by the stamp of the frame taken at the same moment."""
+    frames, found = np.array([stamp for stamp, _ in read_listing(folder / "rgb.txt")]), {}
+    for stamp, path in read_listing(folder / "depth.txt") if (folder / "depth.txt").exists() and len(frames) else ():
+        nearest = int(frames[np.abs(frames - stamp).argmin()])
+        if abs(nearest - stamp) <= SAME_MOMENT:
+            found[nearest] = path
+    return found
+
+
+def read_series(path: Path, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Lines of a stamp and `width` numbers, as stamps (N,) and values (N, width) in order of time."""
     table = []
     for where, fields in rows(path):
-        if len(fields) != 8:
-            raise OmegaError(f"{where}: expected 8 numbers (stamp tx ty tz qx qy qz qw), not {len(fields)}")
-        values = numbers(where, fields[1:])
-        if abs(np.linalg.norm(values[3:]) - 1) > 0.05:
-            raise OmegaError(f"{where}: the last four numbers are not a unit quaternion")
-        table.append((_stamp(where, fields[0]), values))
+        width = width or max(len(fields) - 1, 1)
+        if len(fields) != 1 + width:
+            raise OmegaError(f"{where}: expected {1 + width} numbers, beginning with a stamp, not {len(fields)}")
+        table.append((_stamp(where, fields[0]), numbers(where, fields[1:])))
     if not table:
-        raise OmegaError(f"{path} holds no poses")
-    stamps, poses = (np.array(column) for column in zip(*sorted(table), strict=True))
-    return stamps, tf.rigid_from_quaternion(poses[:, :3], poses[:, 3:])
+        raise OmegaError(f"{path} holds no rows")
+    stamps, values = zip(*sorted(table), strict=True)
+    return np.array(stamps), np.array(values)
+
+
+def read_trajectory(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Lines of `stamp tx ty tz qx qy qz qw`, as stamps (N,) and poses (N, 4, 4) in order of time."""
+    stamps, values = read_series(path, 7)
+    if len(bad := stamps[np.abs(np.linalg.norm(values[:, 3:], axis=1) - 1) > 0.05]):
+        raise OmegaError(f"{path}: the last four numbers at {format_stamp(int(bad[0]))} are not a unit quaternion")
+    return stamps, tf.rigid_from_quaternion(values[:, :3], values[:, 3:])
 
 
 def pose_line(stamp: int, pose: np.ndarray) -> str:

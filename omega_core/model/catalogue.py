@@ -1,7 +1,7 @@
 """Finding a model by name, path or repository, and reading what it is without loading its weights."""
 
 import hashlib
-import mmap
+import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,7 +33,7 @@ class Checkpoint:
         """SHA-256 of the file."""
         digest = hashlib.sha256()
         with self.path.open("rb") as file:
-            while block := file.read(mmap.PAGESIZE * 1024):
+            while block := file.read(1 << 22):
                 digest.update(block)
         return digest.hexdigest()
 
@@ -98,6 +98,6 @@ def _read_config(path: Path) -> Config:
             f"{path} has checkpoint format {version} and this release reads {FORMAT_VERSION}: upgrade omega_ros"
         )
     try:
-        return Config.from_json(metadata["config"])
-    except (KeyError, TypeError, ValueError) as error:
+        return Config.from_fields(json.loads(metadata["config"]))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise OmegaError(f"{path} has a bad configuration: {error}") from error

@@ -32,8 +32,14 @@ def load(model: Checkpoint | str | Path = DEFAULT_MODEL) -> Omega:
     return network.eval()
 
 
+def require_suffix(path: Path) -> None:
+    if path.suffix != ".safetensors":
+        raise OmegaError(f"a checkpoint's name must end in .safetensors, unlike {path}")
+
+
 def save(network: Omega, path: Path, int8: bool = False) -> None:
     """Write one self-describing file. `int8` stores large matrices in a quarter of the space."""
+    require_suffix(path)
     state = {name: value.detach().float().cpu().contiguous() for name, value in network.state_dict().items()}
     metadata = {"format": "omega-checkpoint", "format_version": str(FORMAT_VERSION), "config": network.config.to_json()}
     with replacing(path) as scratch:

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 PATCH = 16
 LEADING = 17
@@ -32,6 +33,8 @@ class Config:
     text_blocks: int = 0
     text_width: int = 0
     """Length of the text-aligned embedding; 0 means no text head."""
+    text_encoder: str = ""
+    """The Hugging Face sentence encoder that it is aligned with, if that is known."""
     resolution: int = 512
     resample: str = "bicubic"
     """How training images were shrunk: `bicubic` (antialiased) or `area`."""
@@ -76,9 +79,9 @@ class Config:
         return json.dumps(asdict(self), sort_keys=True)
 
     @classmethod
-    def from_json(cls, text: str) -> "Config":
-        fields = json.loads(text).items()
-        return cls(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields})  # type: ignore[arg-type]
+    def from_fields(cls, fields: dict[str, Any]) -> "Config":
+        """From JSON or YAML, which have lists for tuples."""
+        return cls(**fields | {name: tuple(value) for name, value in fields.items() if isinstance(value, list)})
 
 
 def _all_register(width: int, heads: int, rounds: int) -> Config:

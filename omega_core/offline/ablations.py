@@ -25,7 +25,7 @@ class FlatDepth(Network):
             np.ones(window.newest.image.shape[:2], np.float32),
             np.tile([0.0, 0, 0, 0, 0, 0, 1, 1, 1], (len(window.views), 1)),
         )
-        return Prediction(window, cameras, np.zeros((17, 1)), np.zeros((1, 1, 1)), flat, 2 * flat)
+        return Prediction(window, cameras, np.zeros((1, 17, 1)), np.zeros((1, 1, 1)), flat, 2 * flat)
 
 
 class NetworkAlone:

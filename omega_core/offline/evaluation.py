@@ -1,7 +1,7 @@
 """Scoring the pipeline on a TUM-layout sequence with ground truth."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from omega_core.errors import OmegaError
-from omega_core.frame import SECOND, Frame
+from omega_core.frame import Frame
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Calibration
 from omega_core.io import tables
@@ -22,7 +22,6 @@ from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
 from omega_core.result import State
 
-SAME_MOMENT = SECOND // 50
 DEPTH_SAMPLES = 4000
 """Pixels of each frame that are scored, so that long sequences fit in memory."""
 
@@ -35,15 +34,8 @@ class Truth:
             raise OmegaError(f"{folder} is not a TUM-layout folder with rgb.txt and groundtruth.txt")
         self.stamps, self.poses = tables.read_trajectory(folder / "groundtruth.txt")
         self.at = OdometryLog.of(self.stamps, self.poses).at
-        frames = np.array([stamp for stamp, _ in tables.read_listing(folder / "rgb.txt")])
-        self.depths: dict[int, Path] = {}
-        for stamp, path in (
-            tables.read_listing(folder / "depth.txt") if (folder / "depth.txt").exists() and len(frames) else ()
-        ):
-            nearest = int(frames[np.abs(frames - stamp).argmin()])
-            if abs(nearest - stamp) <= SAME_MOMENT:
-                self.depths[nearest] = path
-        known = [pose for stamp in frames if (pose := self.at(stamp)) is not None]
+        self.depths = tables.depth_by_frame(folder)
+        known = [pose for stamp, _ in tables.read_listing(folder / "rgb.txt") if (pose := self.at(stamp)) is not None]
         if len(known) < 3:
             raise OmegaError(f"the stamps of {folder / 'groundtruth.txt'} do not cover those of the frames")
         self.path = np.array(known)

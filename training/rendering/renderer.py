@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import cv2
 import numpy as np
@@ -30,19 +28,6 @@ def _on_cpu(solids: np.ndarray, view: np.ndarray, mips: np.ndarray, out: np.ndar
             shade(solids, view, mips, out, row, column)
 
 
-@cache
-def _gpu_kernel() -> Any:
-    from numba import cuda
-
-    @cuda.jit
-    def kernel(solids: np.ndarray, view: np.ndarray, mips: np.ndarray, out: np.ndarray) -> None:
-        column, row = cuda.grid(2)
-        if row < out.shape[0] and column < out.shape[1]:
-            shade(solids, view, mips, out, row, column)
-
-    return kernel
-
-
 class Renderer:
     def __init__(self, textures: Sequence[np.ndarray], device: str = "cpu") -> None:
         """`textures` are RGB bytes of any size."""
@@ -51,12 +36,11 @@ class Renderer:
             np.concatenate([cv2.resize(t, (n, n), interpolation=cv2.INTER_AREA).reshape(-1, 3) for n in levels])
             for t in textures
         ]
-        self._mips: Any = np.array(mips)
-        self.device, self.textures = device, len(textures)
+        self._mips, self._draw, self.textures = np.array(mips), _on_cpu, len(textures)
         if device == "cuda":
-            from numba import cuda
+            from training.rendering import gpu
 
-            self._mips = cuda.to_device(self._mips)
+            self._mips, self._draw = gpu.to_device(self._mips), gpu.draw
 
     def render(
         self, scene: Scene, camera: Pinhole, pose: np.ndarray, time: float = 0.0, oversample: int = 1
@@ -65,10 +49,7 @@ class Renderer:
         fine = camera.resized(camera.width * oversample, camera.height * oversample)
         view = np.concatenate([pose[:3, 3], pose[:3, :3].ravel(), fine.focal, scene.light, scene.sky])
         out = np.empty((fine.height, fine.width, CHANNELS), np.float32)
-        draw = (
-            _on_cpu if self.device == "cpu" else _gpu_kernel()[(-(-fine.width // 16), -(-fine.height // 16)), (16, 16)]
-        )
-        draw(scene.solids_at(time, self.textures), view, self._mips, out)
+        self._draw(scene.solids_at(time, self.textures), view, self._mips, out)
         ambient = 0.15 + 0.85 * cv2.blur(cv2.blur(out[..., 4], (4, 4)), (4, 4), anchor=(1, 1))
         light = 1.4 * scene.sun * cv2.blur(out[..., 3], (3, 3)) + (1.15 - 0.7 * scene.sun) * ambient
         image = cv2.convertScaleAbs(out[..., :3] * np.abs(light)[..., None] ** 0.6, alpha=255)

@@ -1,0 +1,172 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.movers import scene_scores
+from omega_core.demo import CLIP
+from omega_core.errors import OmegaError
+from omega_core.io.registers import read_registers
+from omega_core.io.tables import format_stamp
+from omega_core.model.config import PRESETS
+from omega_core.network import Network
+from omega_core.settings import Settings
+from tests import worlds
+from training.adapters.policy.data import Demonstrations
+from training.adapters.policy.model import Policy, PolicyConfig, RegisterProjector
+from training.adapters.text.data import rendered
+
+pytestmark = pytest.mark.usefixtures("engines")
+ROOT = Path(__file__).parents[1]
+
+
+def test_an_earlier_frame_changes_the_newest_registers(clip):
+    network = Network(Settings())
+    a, b, c, d = (cv2.resize(frame.image, (256, 192)) for frame in clip[::40])
+    same, again, other = (network.predict_images(window).tokens[1:] for window in ([a, b, d], [a, b, d], [a, c, d]))
+    np.testing.assert_array_equal(same, again)
+    assert np.linalg.norm(other - same) > 0.01 * np.linalg.norm(same)
+
+
+def test_the_fingerprint_covers_weights_and_window_rule(tiny):
+    choices = [
+        {},
+        {"model": str(tiny["causal"])},
+        {"window": 4},
+        {"window_rule": "stamps"},
+        {"window_rule": "stamps", "window_period": 0.5},
+    ]
+    assert len({Network(Settings(**choice)).fingerprint for choice in choices}) == len(choices)
+    assert Network(Settings(backend="torch", max_voxels=5000)).fingerprint == Network(Settings()).fingerprint
+
+
+@pytest.fixture(scope="module")
+def episodes(tmp_path_factory, engines):
+    """The first and the second lap of a drive. The action is where the robot is."""
+    from omega_core.cli.main import main
+
+    folders = []
+    for indices in (range(0, 50), range(140, 180)):
+        world, folder = worlds.drive().pick(indices), tmp_path_factory.mktemp("episode")
+        options = ["--out", str(folder), "--save", "registers", "--window-rule", "stamps", "--window-period", "0.1"]
+        assert main(["reconstruct", str(world.save(folder / "footage")), *options]) == 0
+        lines = (
+            f"{format_stamp(int(stamp) + 20_000_000)} {pose[0, 2]} {pose[1, 2]}\n"
+            for stamp, pose in zip(world.stamps, world.poses, strict=True)
+        )
+        (folder / "actions.txt").write_text("".join(lines))
+        folders.append(folder)
+    return folders
+
+
+def test_actions_are_joined_by_stamp_to_complete_windows_only(episodes):
+    records, data = read_registers(episodes[0] / "registers.omega").records, Demonstrations(episodes[:1])
+    first = int(records["complete"].argmax())
+    assert 0 < first < 8
+    assert len(data) == 50 - first
+    np.testing.assert_array_equal(data[0][0], records[first]["registers"])
+    np.testing.assert_allclose(data[0][1], worlds.drive().poses[first, :2, 2], atol=1e-6)
+    with pytest.raises(OmegaError, match="no action"):
+        Demonstrations(episodes, tolerance=0.01)
+
+
+def test_a_policy_learns_and_is_saved_with_its_fingerprint(episodes, tmp_path, omega):
+    status, said, _ = omega("train", "policy", *episodes, "--out", tmp_path / "policy", "--steps", 150)
+    error, constant = (float(said.split(word)[1].split()[0].rstrip(":")) for word in ("action error", "scores"))
+    assert (status, error < 0.6 * constant) == (0, True)
+    assert (
+        Policy.load(tmp_path / "policy").config.fingerprint
+        == read_registers(episodes[0] / "registers.omega").header["fingerprint"]
+    )
+
+
+def test_registers_from_the_motion_rule_or_a_cut_file_are_refused(episodes, tmp_path, refused):
+    assert "--window-rule stamps" in refused(
+        "train", "policy", ROOT / "tests/data/format-1", episodes[0], "--out", tmp_path / "policy"
+    )
+    (tmp_path / "registers.omega").write_bytes((episodes[0] / "registers.omega").read_bytes()[:-9])
+    assert "damaged" in refused("train", "policy", tmp_path, episodes[0], "--out", tmp_path / "policy")
+
+
+def test_the_projector_feeds_any_transformer():
+    stream = RegisterProjector(768, 32)(torch.randn(2, 5, 32), torch.randn(2, 16, 768))
+    assert torch.nn.TransformerEncoderLayer(32, 4, batch_first=True)(stream).shape == (2, 21, 32)
+
+
+def test_the_example_node_acts_only_on_fresh_complete_registers_of_its_own_fingerprint(tmp_path):
+    pytest.importorskip("omega_ros.msg")
+    from geometry_msgs.msg import Twist
+    from omega_ros.msg import Registers
+
+    from omega_ros.harness import Harness
+    from omega_ros.headers import header
+
+    policy, commands = Policy(PolicyConfig("own", 8, 2)).eval(), []
+    policy.save(tmp_path / "policy")
+    with Harness() as harness:
+        harness.callback(subprocess.Popen([sys.executable, ROOT / "examples/policy_node.py", tmp_path / "policy"]).kill)
+        publisher = harness.node.create_publisher(Registers, "/omega/registers", 1)
+        harness.node.create_subscription(Twist, "/cmd_vel", lambda twist: commands.append(twist.linear.x), 10)
+        harness.wait(lambda: commands and publisher.get_subscription_count(), "the policy node")
+
+        def moves(age=0, **changes):
+            commands.clear()
+            fields = {"data": [1.0] * 128, "shape": [16, 8], "complete": True, "fingerprint": "own"} | changes
+            for _ in range(8):
+                publisher.publish(Registers(header=header(harness.now() - age * 10**9, ""), **fields))
+                harness.spin(0.1)
+            return any(commands)
+
+        assert [moves(fingerprint="other"), moves(age=2), moves(complete=False), moves()] == [False, False, False, True]
+        assert commands[-1] == pytest.approx(policy.act(np.ones((16, 8), np.float32))[0], abs=1e-5)
+        harness.wait(lambda: commands[-1] == 0, "a stop once registers cease")
+
+
+def test_the_text_head_learns_and_search_finds_the_moment(tmp_path, omega, refused, clip):
+    from training.adapters.text.model import DEFAULT_ENCODER, SentenceEncoder
+
+    try:
+        SentenceEncoder(DEFAULT_ENCODER)
+    except OmegaError as error:
+        pytest.skip(str(error))
+    captions = ["a room with chairs", "a desk by a sofa"]
+    worlds.drive().pick(range(60)).save(tmp_path / "drive")
+    spans = [
+        (str(name), caption, start)
+        for name, caption in zip(["drive", CLIP], captions, strict=True)
+        for start in range(5)
+    ]
+    lines = (
+        json.dumps({"input": name, "caption": caption, "start": start, "end": start + 0.9})
+        for name, caption, start in spans
+    )
+    (tmp_path / "captions.jsonl").write_text("\n".join(lines))
+    model = tmp_path / "text.safetensors"
+    status, said, _ = omega("train", "text", "--captions", tmp_path / "captions.jsonl", "--out", model, "--steps", 25)
+    assert (status, "top-1 100.0% (chance 50.0%)" in said) == (0, True)
+    (tmp_path / "both").mkdir()
+    for index, frame in enumerate(worlds.drive().frames[:30] + clip[:90:3]):
+        cv2.imwrite(str(tmp_path / f"both/{index}.jpg"), cv2.resize(frame.image[..., ::-1], (384, 288)))
+    found = [float(omega("search", tmp_path / "both", caption, "--model", model)[1].split()[0]) for caption in captions]
+    assert found[0] <= 3 <= found[1] != found[0]  # the window that ends at 3 s holds a frame of each
+    assert "names no sentence encoder" in refused("search", CLIP, "a sofa")
+
+
+def test_generated_captions_name_the_colour_in_view():
+    for clip in rendered(12, PRESETS["small"]):
+        if clip.caption.split()[1] in ("red", "green", "blue"):
+            pixels = clip.images[0].astype(int)
+            assert (
+                (pixels.argmax(2) == ["red", "green", "blue"].index(clip.caption.split()[1]))
+                & (np.ptp(pixels, axis=2) > 50)
+            ).mean() > 0.01
+
+
+def test_the_motion_mask_finds_a_walker_and_little_else():
+    assert np.mean(scene_scores(1, walker=True)[0]) > 0.35
+    assert np.mean(scene_scores(1, walker=False)[1]) < 0.03

@@ -1,0 +1,1 @@
+"""Registers as input to a policy."""

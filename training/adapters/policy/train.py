@@ -1,0 +1,54 @@
+"""`omega train policy`."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from omega_core.errors import OmegaError
+from training.adapters.fit import fit
+from training.adapters.policy.data import Demonstrations
+from training.adapters.policy.model import Policy, PolicyConfig
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("episodes", type=Path, nargs="+", help="folders with registers.omega and actions.txt")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--tolerance", type=float, default=0.1, help="seconds by which an action may follow its frame")
+    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def run(args: argparse.Namespace) -> None:
+    if len(args.episodes) < 2:
+        raise OmegaError("give at least two episodes: the last fifth of them is held out")
+    split = len(args.episodes) - max(1, len(args.episodes) // 5)
+    Demonstrations(args.episodes, args.tolerance)  # refuses a mix of fingerprints across the split too
+    training, held_out = (
+        Demonstrations(part, args.tolerance) for part in (args.episodes[:split], args.episodes[split:])
+    )
+    policy = clone(training.registers, training.actions, training.header["fingerprint"], args.steps, args.seed)
+    with torch.no_grad():
+        predicted = torch.cat([policy(held_out.registers(rows)) for rows in torch.arange(len(held_out)).split(256)])
+    policy.save(args.out)
+    errors = [(guess - held_out.actions).square().mean().sqrt() for guess in (predicted, policy.action_mean)]
+    print(
+        f"held-out action error {errors[0]:.4f} RMS; always taking the mean action scores {errors[1]:.4f}: {args.out}"
+    )
+
+
+def clone(registers_of: Callable[[Tensor], Tensor], actions: Tensor, fingerprint: str, steps: int, seed: int) -> Policy:
+    torch.manual_seed(seed)
+    sample = registers_of(torch.randperm(len(actions))[:1000])
+    policy = Policy(PolicyConfig(fingerprint, sample.shape[-1], actions.shape[1]))
+    policy.projector.calibrate(sample)
+    policy.action_mean, policy.action_spread = actions.mean(0), actions.std(0) + 1e-6
+
+    def loss(rows: Tensor) -> Tensor:
+        return F.smooth_l1_loss(policy(registers_of(rows)) / policy.action_spread, actions[rows] / policy.action_spread)
+
+    fit(policy, loss, len(actions), steps, batch=64, rate=1e-3)
+    return policy

@@ -1,0 +1,74 @@
+"""`omega train`."""
+
+import argparse
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import get_origin
+
+import yaml
+
+from omega_core.model.catalogue import DEFAULT_MODEL
+from training import weights
+from training.config import RECIPES, Recipe, read_recipe
+from training.trainer import Trainer
+
+ADAPTERS = {
+    "policy": ("training.adapters.policy.train", "clone behaviour from registers and actions"),
+    "text": ("training.adapters.text.train", "align the text head with a sentence encoder"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(required=True, metavar="WHAT")
+    for path in sorted(RECIPES.glob("*.yaml")):
+        about = path.read_text().removeprefix("# ").partition(".")[0]
+        _add_recipe(commands.add_parser(path.stem, help=about[0].lower() + about[1:])).set_defaults(recipe=path.stem)
+    _add_recipe(commands.add_parser("recipe", help="run a YAML file of your own")).add_argument(
+        "recipe", metavar="FILE"
+    )
+    merge = commands.add_parser("merge", help="apply saved LoRA adapters to their model")
+    merge.add_argument("adapter", type=Path)
+    merge.add_argument("--model", default=DEFAULT_MODEL)
+    merge.add_argument("--out", type=Path, required=True, metavar="FILE.safetensors")
+    merge.set_defaults(action=lambda args: weights.merge(args.model, args.adapter, args.out))
+    for name, (module_name, about) in ADAPTERS.items():
+        module, own = import_module(module_name), commands.add_parser(name, help=about)
+        module.add_arguments(own)
+        own.set_defaults(action=module.run)
+
+
+def run(args: argparse.Namespace) -> None:
+    args.action(args)
+
+
+def _add_recipe(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    """A flag for each field, which overrides the YAML."""
+    for name, field in Recipe.model_fields.items():
+        options: dict = {"nargs": "+"} if get_origin(field.annotation) is list else {}
+        options |= {"action": argparse.BooleanOptionalAction} if field.annotation is bool else {"type": _value}
+        if name != "method":
+            parser.add_argument(
+                "--" + name.replace("_", "-"), default=argparse.SUPPRESS, help=field.description, **options
+            )
+    parser.set_defaults(action=_train)
+    return parser
+
+
+def _value(text: str) -> object:
+    return yaml.safe_load(text) if text.startswith("{") else text
+
+
+def _train(args: argparse.Namespace) -> None:
+    report = Trainer(
+        read_recipe(args.recipe, {name: value for name, value in vars(args).items() if name in Recipe.model_fields})
+    ).run()
+    if "after" not in report or "model" not in report:
+        return
+    against = {"supervised": "the labels", "distill": "the teacher", "self-supervised": "itself, under augmentation"}
+    print(f"held out, against {against[report['method']]}:")
+    for name, before in report["before"].items():
+        print(f"  {name:10} {before:8.3f} -> {report['after'][name]:8.3f}")
+    print(f"step {report['step']} of {report['steps']}: {report['model']}")
+    if report["step"] < report["steps"]:
+        print("run the same command again to go on", file=sys.stderr)

@@ -1,0 +1,50 @@
+"""Recordings that can only be read from start to end: videos, image folders and bags. They are held as JPEG."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from omega_core.frame import SAME_MOMENT, SECOND, Frame
+from omega_core.io import messages
+from omega_core.io.bags import read_topic
+from omega_core.io.sources import open_footage
+from omega_core.odometry.metres import OdometryLog
+from training.data.recording import Still
+
+LONG_SIDE, DEPTH_LONG_SIDE = 800, 400
+
+
+def footage(
+    path: Path, topic: str | None = None, depth_topic: str | None = None, pose_topic: str | None = None
+) -> list[Still]:
+    """A bag is labelled by registered depth images, and by the camera's pose as PoseStamped or Odometry."""
+    frames = {
+        frame.stamp: _still(f"{path} at {frame.stamp / SECOND:.3f} s", frame)
+        for frame in open_footage(path, topic=topic).frames
+    }
+    if not (depth_topic and pose_topic and frames):
+        return list(frames.values())
+    poses, stamps = OdometryLog(None), np.array(list(frames))
+    for message in read_topic(path, pose_topic):
+        pose = getattr(message.pose, "pose", message.pose)
+        poses.add(messages.stamp_of(message), messages.decode_pose(pose.position, pose.orientation))
+    for message in read_topic(path, depth_topic):
+        stamp = int(stamps[np.abs(stamps - messages.stamp_of(message)).argmin()])
+        if abs(stamp - messages.stamp_of(message)) <= SAME_MOMENT:
+            depth = _shrunk(messages.decode_depth(message), DEPTH_LONG_SIDE, cv2.INTER_NEAREST_EXACT).astype(np.float16)
+            frames[stamp] = replace(frames[stamp], pose=poses.at(stamp), depth=partial(depth.astype, np.float32))
+    return list(frames.values())
+
+
+def _still(name: str, frame: Frame) -> Still:
+    jpeg = cv2.imencode(".jpg", _shrunk(frame.image, LONG_SIDE, cv2.INTER_AREA), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
+    lens = frame.calibration and frame.calibration.fitted(*frame.image.shape[1::-1])
+    return Still(name, partial(cv2.imdecode, jpeg, cv2.IMREAD_COLOR), lens)
+
+
+def _shrunk(image: np.ndarray, long_side: int, interpolation: int) -> np.ndarray:
+    zoom = min(1, long_side / max(image.shape))
+    return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=interpolation)

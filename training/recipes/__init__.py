@@ -1,0 +1,1 @@
+"""One `Objective` for each method, and a YAML of its defaults."""

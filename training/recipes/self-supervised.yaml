@@ -1,0 +1,4 @@
+# Make a model's answers steadier on unlabelled footage.
+method: self-supervised
+steps: 2000
+learning_rate: 2.0e-5
