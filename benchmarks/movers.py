@@ -39,6 +39,4 @@ def scene_scores(seed: int, walker: bool) -> tuple[list[float], list[float]]:
 if __name__ == "__main__":
     ious = [iou for seed in range(100, 108) for iou in scene_scores(seed, walker=True)[0]]
     still = [share for seed in range(200, 204) for share in scene_scores(seed, walker=False)[1]]
-    print(
-        f"IoU {np.mean(ious):.2f} over {len(ious)} frames; {np.mean(still):.1%} of pixels are masked in scenes where nothing moves"
-    )
+    print(f"IoU {np.mean(ious):.2f} over {len(ious)} frames; {np.mean(still):.1%} of pixels masked when nothing moves")

@@ -49,7 +49,11 @@ class Predictor:
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self.plan = backend, backend.plan
-        self._forget()
+        self._patches: dict[int, Array] = {}
+        self._cached: list[int] = []
+        self._cameras = backend.zeros(self.plan.frames, 9)
+        self._tokens = backend.zeros(self.plan.frames, LEADING, 2 * self.plan.config.width)
+        self._slots = backend.zeros(*self.plan.inputs()["fuse"][1 if self.plan.config.causal else 0][0])
 
     def predict(self, window: Window, depth: bool = True) -> Prediction:
         """`depth=False` skips the dense head."""
@@ -72,16 +76,9 @@ class Predictor:
             early=backend.numpy(taps[0, ..., : config.width]) if depth else None,
             embedding=None if embedding is None else backend.numpy(embedding),
         )
-        if not prediction.is_sound():
-            self._forget()  # a NaN in the cache would outlive the window that made it
+        if not prediction.is_sound():  # a NaN in the cache would outlive the window that made it
+            self._patches, self._cached, self._tokens[:], self._slots[:] = {}, [], 0, 0
         return prediction
-
-    def _forget(self) -> None:
-        zeros, frames, config = self.backend.zeros, self.plan.frames, self.plan.config
-        self._patches: dict[int, Array] = {}
-        self._cached: list[int] = []
-        self._cameras, self._tokens = zeros(frames, 9), zeros(frames, LEADING, 2 * config.width)
-        self._slots = zeros(*self.plan.inputs()["fuse"][1 if config.causal else 0][0])
 
     def _fuse(self, ids: list[int]) -> Array:
         for slot, key in enumerate(ids):

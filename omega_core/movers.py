@@ -1,4 +1,4 @@
-"""A mask of moving things: early tokens are clustered, and the clusters that disagree with the camera's motion are chosen."""
+"""A mask of moving things: the clusters of early tokens that disagree with the camera's motion."""
 
 from collections import deque
 

@@ -96,7 +96,7 @@ class Reconstructor:
     def complete(self, estimate: Estimate) -> Result:
         """Run the network on the frame that has just been tracked. Its pose stays the one that `track` gave, if any."""
         window = self.window()
-        result = window and self.integrate(self.infer(window))
+        result = self.integrate(self.infer(window)) if window else None
         assert result is not None, "complete() follows track(), with no worker running"
         live = estimate.pose is not None and estimate.epoch == result.estimate.epoch and result.prediction is not None
         return replace(result, estimate=estimate) if live else result

@@ -71,7 +71,7 @@ class MotionWindow(SlidingWindow):
 
 
 class StampWindow(SlidingWindow):
-    """Keyframes are the first frames of periods of absolute stamp time, so windows depend on nothing but the footage."""
+    """Keyframes are the first frames of periods of absolute stamp time, so windows depend only on the footage."""
 
     def __init__(self, length: int, causal: bool, period: int) -> None:
         super().__init__(length, causal)

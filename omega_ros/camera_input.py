@@ -21,7 +21,7 @@ SILENCE, INFO_PATIENCE = 2.5, 0.5
 
 class CameraInput:
     def __init__(self, node: Node, on_frame: Callable[[Frame, str], None], complain: Complaints) -> None:
-        """`on_frame` gets each frame and its frame id. It may raise `OmegaError` to have the frame counted as dropped."""
+        """`on_frame` gets each frame and its frame id. If it raises `OmegaError`, the frame counts as dropped."""
         self._node, self._on_frame, self._complain = node, on_frame, complain
         self.dropped, self._fault = 0, ""
         self._heard = self._accepted = time.monotonic()
@@ -46,7 +46,8 @@ class CameraInput:
             return f"every image on {topic} is dropped: {self._fault}"
         known = self._node.get_topic_names_and_types()
         others = [name for name, kinds in known if set(kinds) & set(messages.IMAGE_TYPES) and self._is_offered(name)]
-        return f"no images on {topic}, which has {self._images.publishers} publisher(s); image topics: {', '.join(others) or 'none'}"
+        listed = ", ".join(others) or "none"
+        return f"no images on {topic}, which has {self._images.publishers} publisher(s); image topics: {listed}"
 
     def _is_offered(self, topic: str) -> bool:
         own = self._node.get_name(), self._node.get_namespace()

@@ -38,7 +38,7 @@ class MapOutput:
                 publisher.publish(cloud_message(header(stamp, frame), job.result()))
 
     def beat(self, session: Session | None) -> None:
-        last = session and session.tracker.last
+        last = session.tracker.last if session else None
         if session is None or last is None:
             return
         atlas, stamp = session.atlas, last.stamp

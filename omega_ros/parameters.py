@@ -1,6 +1,6 @@
 """The node's parameters: the pipeline's settings and a few of its own. `config/omega.yaml` explains each."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
@@ -29,11 +29,11 @@ class Parameters:
 
     def settings(self, **changes: Any) -> NodeSettings:
         values = {}
-        for field in fields(NodeSettings):
-            value, kind = changes.get(field.name, self._node.get_parameter(field.name).value), type(field.default)
+        for name, default in asdict(NodeSettings()).items():
+            value, kind = changes.get(name, self._node.get_parameter(name).value), type(default)
             if type(value) is not kind and (kind, type(value)) != (float, int):
-                raise OmegaError(f"{field.name} must be of type {kind.__name__}, not {value!r}")
-            values[field.name] = kind(value)
+                raise OmegaError(f"{name} must be of type {kind.__name__}, not {value!r}")
+            values[name] = kind(value)
         return NodeSettings(**values)
 
     def _validate(self, parameters: list[Parameter]) -> SetParametersResult:

@@ -34,8 +34,11 @@ class Running:
         self._worker.stop()
         for timer in self._timers:
             self._node.destroy_timer(timer)
-        for part in (*self._subscriptions, self._scale, self._map, self._outputs):
-            part.close()
+        for subscription in self._subscriptions:
+            subscription.close()
+        self._scale.close()
+        self._map.close()
+        self._outputs.close()
         self._node.destroy_guard_condition(self._ready)
 
     def _on_frame(self, frame: Frame, frame_id: str) -> None:

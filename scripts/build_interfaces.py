@@ -1,4 +1,4 @@
-"""Build the ROS messages on the PyPI wheels of ROS 2: `python scripts/build_interfaces.py` installs them beside those."""
+"""Build the ROS messages on the PyPI wheels of ROS 2. As a script, it installs them into this environment."""
 
 import os
 import shutil

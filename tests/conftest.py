@@ -39,7 +39,7 @@ def clip():
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """Paths of small random checkpoints: `causal`, and `mixed` with global attention, DINOv3's encoder and a text head."""
+    """Small random checkpoints: `causal`, and `mixed` with global attention, DINOv3's encoder and a text head."""
     import torch
 
     from omega_core.model import checkpoint

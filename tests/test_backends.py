@@ -38,7 +38,7 @@ def windows(plan, clip, count):
 
 @torch.no_grad()
 def assert_agrees(backend, source, clip, tolerance, count=20):
-    """With the plain pass over the whole window, at every fill level and over the restarts. Gives the windows' lengths."""
+    """With the plain whole-window pass, at every fill level and over restarts. Gives the windows' lengths."""
     plain, predictor, lengths = load(source), Predictor(backend), []
     for window in windows(backend.plan, clip, count):
         got = predictor.predict(window)

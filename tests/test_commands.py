@@ -195,7 +195,8 @@ def test_odometry_for_other_stamps_is_not_passed_off_as_metres(sequence, tmp_pat
 def test_a_kill_while_writing_leaves_the_old_file(tmp_path):
     with replacing(tmp_path / "map") as scratch:
         scratch.write_text("old")
-    program = "import os, pathlib, omega_core.io.atomic as a\nwith a.replacing(pathlib.Path('map')) as s: s.write_text('n'); os.kill(os.getpid(), 9)"
+    program = "import os, pathlib, omega_core.io.atomic as a\n"
+    program += "with a.replacing(pathlib.Path('map')) as s: s.write_text('n'); os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
     assert (tmp_path / "map").read_text() == "old"
 

@@ -236,7 +236,9 @@ def test_adapting_on_the_start_of_a_recording_improves_the_rest(teacher, tum, tr
     assert {name.split(".")[0] for name in before if not before[name].equal(after[name])} == changed
     assert list((tmp_path / "run/tensorboard").glob("events.*"))
     if part == "lora":
-        assert (tmp_path / "run/lora/adapter_model.safetensors").stat().st_size < os.path.getsize(report["model"]) / 3
+        assert (tmp_path / "run/lora/adapter_model.safetensors").stat().st_size < (
+            tmp_path / "run/model.safetensors"
+        ).stat().st_size / 3
         omega(
             "train",
             "merge",

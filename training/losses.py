@@ -115,7 +115,7 @@ def point_loss(output: Output, targets: Targets) -> Tensor:
 
 
 def matching_loss(tokens: Tensor, targets: Targets) -> Tensor:
-    """Each patch token (B, S, h, w, C) of a later frame should be most like the first frame's that shows the same place."""
+    """A later frame's patch tokens (B, S, h, w, C) should be most like the first frame's of the same place."""
     (known, filled), (rows, columns) = _known(targets.depth), tokens.shape[2:4]
     points = in_first_camera(targets.cameras, filled, PATCH)[:, 1:]
     place = points[..., :2].flip(-1) / points[..., 2:].clamp_min(1e-6) / (targets.cameras[:, :1, None, 7:] / 2).tan()
@@ -130,8 +130,8 @@ def matching_loss(tokens: Tensor, targets: Targets) -> Tensor:
 
 def token_loss(output: Output, teacher: Output) -> Tensor:
     """On the leading tokens and each tapped round, each token normalised."""
-    pairs = zip([output.tokens, *output.taps], [teacher.tokens, *teacher.taps], strict=True)
-    return torch.stack([F.mse_loss(*(F.layer_norm(x.float(), x.shape[-1:]) for x in pair)) for pair in pairs]).mean()
+    ours, theirs = ([F.layer_norm(x.float(), x.shape[-1:]) for x in (y.tokens, *y.taps)] for y in (output, teacher))
+    return torch.stack([F.mse_loss(a, b) for a, b in zip(ours, theirs, strict=True)]).mean()
 
 
 def supervised_losses(output: Output, targets: Targets) -> dict[str, Tensor]:

@@ -118,7 +118,7 @@ class Trainer:
         means = {name: self._mean(value.item()) for name, value in (terms | {"loss": loss, "gradient": norm}).items()}
         if bad := [name for name, value in means.items() if not math.isfinite(value)]:
             raise OmegaError(
-                f"stopped at step {step + 1}: {', '.join(bad)} not finite; the checkpoint of step {self.folder.last_step()} is untouched"
+                f"stopped at step {step + 1}: {', '.join(bad)} not finite; the last checkpoint is untouched"
             )
         optimiser.step()
         optimiser.zero_grad()

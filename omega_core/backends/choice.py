@@ -37,7 +37,7 @@ def compiler(settings: Settings) -> Compiler | None:
 
 
 def open_backend(source: Checkpoint, plan: Plan, settings: Settings, may_build: bool) -> Backend:
-    """Checked engines, or PyTorch where they are refused. Raises `NotBuilt` if some are missing and may not be built."""
+    """Checked engines, or PyTorch where they are refused. Raises `NotBuilt` for missing ones, unless `may_build`."""
     if chosen := compiler(settings):
         try:
             return Workshop(source, plan, chosen, may_build).open(settings.precision == "float32")

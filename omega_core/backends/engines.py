@@ -41,7 +41,7 @@ class Workshop:
         raise Refused(reason)
 
     def _engine(self, stage: str, precision: str) -> Engine | str:
-        """A checked engine, or why there is none. A cached one that fails is rebuilt; a fresh one is refused for good."""
+        """A checked engine, or why there is none. One that fails is rebuilt if cached, and refused if fresh."""
         entry = cache.Entry(
             f"{stage}-{precision}", self.source.digest, self.plan, self.compiler.name, self.compiler.identity
         )

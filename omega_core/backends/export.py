@@ -19,7 +19,8 @@ LARGEST_CONSTANT = 1 << 22
 
 def _gelu(x: Any, approximate: str = "none") -> Any:
     """Exact GELU, in the order of operations that ONNX Runtime fuses into one kernel."""
-    root_two, one, half = (op.CastLike(value, x) for value in (2**0.5, 1.0, 0.5))
+    constants: list[Any] = [op.Constant(value_float=value) for value in (2**0.5, 1.0, 0.5)]
+    root_two, one, half = (op.CastLike(constant, x) for constant in constants)
     return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, root_two)), one)), half)
 
 

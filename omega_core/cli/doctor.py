@@ -78,4 +78,4 @@ def _gpu_advice() -> Iterator[str]:
         remedy = "apt install python3-libnvinfer" if jetson else "pip install tensorrt"
         yield f"no TensorRT 10.3 or later, so PyTorch will run the network: {remedy}"
     else:
-        yield f"{bindings.__name__} {bindings.__version__}: `omega build-engine` shows whether its engines match PyTorch"
+        yield f"{bindings.__name__} {bindings.__version__}: `omega build-engine` checks its engines against PyTorch"

@@ -161,7 +161,7 @@ def from_camera_info(
     roi: tuple[int, int, int, int] = (0, 0, 0, 0),
     rectified: bool = False,
 ) -> Calibration | None:
-    """The calibration in the fields of a CameraInfo, or None if neither K nor P is valid. `roi` is x, y, width, height."""
+    """From the fields of a CameraInfo; None if neither K nor P is valid. `roi` is x, y, width, height."""
     raw, ideal = [float(k[i]) for i in (0, 4, 2, 5)], [float(p[i]) for i in (0, 5, 2, 6)]
     raw_valid, ideal_valid = (np.isfinite(values).all() and min(values) > 0 for values in (raw, ideal))
     if not (raw_valid or ideal_valid):

@@ -51,7 +51,7 @@ def colours(scan: Scan) -> np.ndarray:
 
 
 def steady_depth(camera: Pinhole, scan: Scan, neighbours: Sequence[Scan]) -> np.ndarray:
-    """A scan's depth without what its neighbours contradict: what they see through, or see in another colour, has moved."""
+    """A scan's depth without what has moved: what its neighbours see through, or see in another colour."""
     depth = scan.depth.astype(np.float32)
     depth[depth > FARTHEST] = np.nan
     points, own = np.nan_to_num(camera.unproject(depth)), colours(scan).astype(np.float32)

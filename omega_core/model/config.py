@@ -81,7 +81,8 @@ class Config:
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Config":
         """From JSON or YAML, which have lists for tuples."""
-        return cls(**fields | {name: tuple(value) for name, value in fields.items() if isinstance(value, list)})
+        tuples: dict[str, Any] = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        return cls(**fields | tuples)
 
 
 def _all_register(width: int, heads: int, rounds: int) -> Config:

@@ -72,7 +72,7 @@ class Bundle:
         return points, np.column_stack([image, np.nan_to_num(depth) / PRIOR_NOISE])
 
     def _linearise(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Robustly weighted errors (N, 3, 1), their slopes against the point and the keyframe, and each point's range."""
+        """Robustly weighted errors (N, 3, 1), their slopes against point and keyframe, and the points' ranges."""
         points, errors = self._errors()
         ahead, has_prior = points[:, 2] > 1e-6, np.isfinite(self.seen["prior"])
         image = ahead / np.sqrt(1 + (errors[:, :2] ** 2).sum(1) / 1.5**2)

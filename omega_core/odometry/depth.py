@@ -7,7 +7,8 @@ from scipy import ndimage
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 
-LEAST_CONFIDENCE = 1.05
+LEAST_CONFIDENCE = 1.5
+"""Confidence is trained towards 0.2 over the relative error, so this withholds errors of about 13% and more."""
 FLYING_EDGE = 0.12
 """Change of log depth across three pixels, in a 256-pixel image, beyond which a pixel hangs between two surfaces."""
 GRID, LOG_DEPTH_CELL, LAYERS = 16, 0.15, 24
@@ -47,10 +48,9 @@ def fit_to_landmarks(camera: Pinhole, depth: np.ndarray, points: np.ndarray, noi
         return np.clip((values - middle) / LOG_DEPTH_CELL + LAYERS / 2, 0, LAYERS - 1.001).astype(np.float32)
 
     cell = np.clip((pixels + 0.5) / camera.size * (GRID, rows), 0, (GRID - 1, rows - 1)).astype(np.intp)
-    grids = np.zeros((2, LAYERS, rows, GRID), np.float32)
-    np.add.at(
-        grids, (slice(None), layer(sampled).round().astype(np.intp), cell[:, 1], cell[:, 0]), [weights * gaps, weights]
-    )
+    at = (layer(sampled).round().astype(np.intp) * rows + cell[:, 1]) * GRID + cell[:, 0]
+    sums = [np.bincount(at, values, LAYERS * rows * GRID) for values in (weights * gaps, weights)]
+    grids = np.array(sums, np.float32).reshape(2, LAYERS, rows, GRID)
     field = np.zeros_like(grids[0])
     for reach, doubt in ((4.0, 0.002), (1.0, 0.02)):  # a broad correction, then a local one where landmarks are dense
         total, weight = ndimage.gaussian_filter(grids, (0, 1.0, reach, reach), mode="constant", truncate=3)
@@ -70,7 +70,7 @@ def fit_to_landmarks(camera: Pinhole, depth: np.ndarray, points: np.ndarray, noi
 def overlap(
     camera: Pinhole, depth: np.ndarray, other_from_camera: np.ndarray, other: np.ndarray
 ) -> tuple[float, float] | None:
-    """The factor from the unit of `depth` to that of another view's depth, and the share of `depth` that then agrees."""
+    """The factor from the unit of `depth` to that of another view's, and the share of `depth` that then agrees."""
     points = tf.apply(other_from_camera, camera.unproject(depth)[2::4, 2::4].reshape(-1, 3))
     points = points[np.isfinite(points[:, 2])]
     pixels = camera.project(points)

@@ -39,7 +39,7 @@ class Mapper:
 
     def add_keyframe(self, shot: Shot, fix: Fix, segment: int) -> Keyframe:
         """Until the network's depth comes, new corners are as deep as their nearest neighbours."""
-        atlas, camera = self.atlas, self.atlas.camera
+        atlas = self.atlas
         self._count_misses(fix, segment)
         found = corners.detect(shot.grey, self.usable, fix.seen["pixel"])
         depth = np.full(len(found), fix.depth)
@@ -125,7 +125,8 @@ class Mapper:
 
     def _adjust(self, free: list[int], held: list[int], steps: int, focal: bool = False) -> None:
         """Keyframes that nothing older is tied to are held too: they fix the origin and the unit."""
-        atlas, moving, held = self.atlas, [], list(held)
+        atlas, held = self.atlas, list(held)
+        moving: list[int] = []
         tied = np.zeros(atlas.count, bool)
         for index in sorted([*free, *held]):
             keyframe = atlas.keyframes[index]

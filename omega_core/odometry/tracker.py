@@ -82,7 +82,7 @@ class Tracker:
         return self._give_up(shot, network, prediction.depth)
 
     def absorb(self, shot: Shot, prediction: Prediction, sure: np.ndarray, log_scale: float | None) -> Keyframe | None:
-        """Take in a placed frame's depth, and leave it in `shot.depth`. Returns the keyframe that it was the first for."""
+        """Take in a placed frame's depth, and leave it in `shot.depth`. Returns the keyframe that got its scan."""
         assert prediction.depth is not None and shot.place is not None
         camera, raw, keyframe = self.atlas.camera, prediction.depth, self._unscanned(shot)
         points, noise = self._landmarks(shot)
@@ -115,7 +115,7 @@ class Tracker:
         return self.verifier.verify(shot, seed, self._reference.grey, self.seen, self.segment)
 
     def _glance(self, shot: Shot) -> bool:
-        """While the view is close to the last one that was verified in full, a few frames need only the flow from it."""
+        """Close to the last frame that was verified in full, a few frames need only the flow from it."""
         reference, seed = self._reference, next(self._seeds(shot.stamp))
         assert reference is not None and reference.place and reference.fix and reference.keyframe
         near = separation(tf.invert(reference.place.pose) @ seed, reference.fix.depth) < GLANCE_REACH

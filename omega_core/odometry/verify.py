@@ -23,12 +23,12 @@ class Verifier:
         self.atlas, self.usable = atlas, usable
 
     def verify(self, shot: Shot, seed: np.ndarray, grey: np.ndarray, seen: np.ndarray, segment: int) -> Fix | None:
-        """Follow the sightings of an earlier grey image into `shot`, then find every landmark that should be in view."""
+        """Follow the sightings of an earlier grey image into `shot`, then find the landmarks that are in view."""
         rough = self._follow(shot, seed, grey, seen)
         return rough and self._sharpen(shot, rough, segment)
 
     def glance(self, shot: Shot, seed: np.ndarray, grey: np.ndarray, seen: np.ndarray) -> Fix | None:
-        """A third of the work, for a small step: the flow alone, on a sample of the sightings, nearly all of which must agree."""
+        """For a small step: the flow alone, on a sample of the sightings, most of which must agree."""
         sample = seen[np.linspace(0, len(seen) - 1, min(len(seen), GLANCED)).astype(int)]
         fix = self._follow(shot, seed, grey, sample, careful=False)
         return fix if fix is not None and len(fix.seen) > 0.7 * GLANCED else None

@@ -72,7 +72,7 @@ def evaluate(
                 for depth in (result.depth, raw)
             )
             scored = np.flatnonzero((want > 0) & np.isfinite(got))
-            measured, covered = measured + np.count_nonzero(want), covered + len(scored)
+            measured, covered = measured + int(np.count_nonzero(want)), covered + len(scored)
             scored = scored[:: max(1, len(scored) // DEPTH_SAMPLES) | 1]
             # Depth from before the switch to metres has another unit.
             if len(scored) and (result.estimate.metric or not reconstructor.expects_metres):

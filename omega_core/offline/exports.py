@@ -41,7 +41,8 @@ def write_colmap(piece: Piece, folder: Path) -> None:
     atlas, camera = piece.session.atlas, piece.session.atlas.camera
     keyframes = [keyframe for keyframe in piece.keyframes if keyframe.scan]
     counts = np.bincount(np.concatenate([keyframe.seen["id"] for keyframe in keyframes]), minlength=atlas.count)
-    images, tracks, errors, colours = [], defaultdict(list), defaultdict(list), {}
+    images, errors, colours = [], defaultdict(list), {}
+    tracks: dict[int, list[int]] = defaultdict(list)
     with replacing(folder) as scratch:
         for part in ("images", "sparse/0"):
             (scratch / part).mkdir(parents=True)

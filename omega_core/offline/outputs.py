@@ -68,7 +68,7 @@ class Outputs(ExitStack):
             write_ply(self.folder / f"cloud_{number}.ply", piece.cloud())
         if len(pieces) > 1:
             warnings.append(
-                f"Tracking broke into {len(pieces)} pieces with origins and units of their own; cloud.ply is the largest."
+                f"Tracking broke into {len(pieces)} pieces, each with its own origin and unit; cloud.ply is one."
             )
         summary = self._summary(name, seconds, pieces, len(cloud.points), warnings)
         with replacing(self.folder / "report.json") as scratch:

@@ -104,4 +104,4 @@ class Run:
             self.sessions.append(session)
         shot = session.tracker.last if estimate.pose is not None else None
         segment = session.atlas.segments[shot.keyframe.segment] if shot and shot.keyframe else None
-        self.entries.append(Entry(replace(estimate, motion=None), shot and shot.place, segment))
+        self.entries.append(Entry(replace(estimate, motion=None), shot.place if shot else None, segment))

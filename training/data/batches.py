@@ -1,4 +1,4 @@
-"""Batches that depend on nothing but the seed and the step, so that resuming, or adding processes, changes no sample."""
+"""Batches that depend only on the seed and the step, so that resuming, or adding processes, changes no sample."""
 
 import logging
 from collections.abc import Sequence

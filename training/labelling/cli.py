@@ -25,6 +25,4 @@ def run(args: argparse.Namespace) -> None:
     footage = open_footage(args.input, options.calibration(args), args.topic)
     with closing(options.progress(footage)) as frames:
         summary = label(frames, Reconstructor(options.settings(args)), args.out)
-    print(
-        f"model-labelled {summary['keyframes']} keyframes, keeping {summary['depth_kept']:.0%} of their depth: {args.out}"
-    )
+    print(f"model-labelled {summary['keyframes']} keyframes and {summary['depth_kept']:.0%} of their depth: {args.out}")

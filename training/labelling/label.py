@@ -33,7 +33,7 @@ MEDIAN_DEPTH = 2.0
 
 
 def label(frames: Iterable[Frame], reconstructor: Reconstructor, out: Path) -> dict[str, object]:
-    """Write a TUM-layout folder with `labels.json`, and return what that holds. Raises `OmegaError` for a rejected clip."""
+    """Write a TUM-layout folder with `labels.json`, and return what that holds. A rejection is an `OmegaError`."""
     run = Run(reconstructor)
     for _ in run.play(frames):
         pass

@@ -12,7 +12,7 @@ FRAMES = 150
 
 def main() -> None:
     pen = places.empty_room(np.random.default_rng(10), (3.0, 2.6))
-    layout = {
+    layout: dict[str, list[tuple[float, float, float]]] = {
         "table": [(0, 0, 0.2), (-1.9, -2.0, 0)],
         "chair": [(0.3, -0.8, 0.3), (-1.1, 0.1, -1.3)],
         "sofa": [(0.6, -2.1, 0)],

@@ -19,14 +19,14 @@ ACTIONS_FILE = "actions.txt"
 class Demonstrations(Dataset[tuple[Tensor, Tensor]]):
     """Each episode is a folder with a register file and `actions.txt`, whose lines are a stamp and then an action.
 
-    A frame with a complete window gets the first action at or after its stamp, if that comes within `tolerance` seconds.
+    A frame with a complete window gets the first action at or after its stamp, within `tolerance` seconds.
     """
 
     def __init__(self, episodes: Sequence[Path], tolerance: float = 0.1) -> None:
         files = [read_registers(folder / FILE_NAME) for folder in episodes]
         self.header, self._records = files[0].header, [file.records for file in files]
         self._index: list[tuple[int, int]] = []
-        actions = []
+        actions: list[np.ndarray] = []
         for number, (folder, file) in enumerate(zip(episodes, files, strict=True)):
             if file.header["window_rule"] != "stamps":
                 raise OmegaError(f"{folder} would not match the robot's windows: extract it with --window-rule stamps")
@@ -40,7 +40,7 @@ class Demonstrations(Dataset[tuple[Tensor, Tensor]]):
             joined = np.flatnonzero(file.records["complete"] & (wait >= 0) & (wait <= tolerance * SECOND))
             if not len(joined):
                 raise OmegaError(f"no action in {folder} follows a frame with a complete window within {tolerance} s")
-            self._index += [(number, row) for row in joined]
+            self._index += [(number, row) for row in joined.tolist()]
             actions.append(values[following[joined]])
         self.actions = torch.from_numpy(np.concatenate(actions)).float()
 

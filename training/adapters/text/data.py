@@ -54,7 +54,7 @@ def moments(frames: Iterator[Frame], config: Config) -> Iterator[tuple[int, np.n
 
 
 def captioned(path: Path, config: Config) -> Iterator[Clip]:
-    """Each line of `path` is JSON: `input`, `caption`, and optionally `start` and `end` in seconds from its beginning."""
+    """Each line is JSON: `input`, `caption`, and optionally `start` and `end` in seconds from its beginning."""
     spans = defaultdict(list)
     for number, line in enumerate(read_text(path).splitlines(), 1):
         try:

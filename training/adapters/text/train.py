@@ -68,13 +68,11 @@ def run(args: argparse.Namespace) -> None:
     network = weights.reconfigured(checkpoint.load(args.model), config)
     network.text_head = head
     checkpoint.save(network, args.out)
-    print(
-        f"{int(is_held.sum())} held-out clips, each against {len(captions)} {'generated ' * (not args.captions)}captions: {args.out}"
-    )
+    kind = "captions" if args.captions else "generated captions"
+    print(f"{int(is_held.sum())} held-out clips, each against {len(captions)} {kind}: {args.out}")
     for k in (1, 3):
-        print(
-            f"top-{k} {(ranks[:, :k] == labels[is_held, None]).any(1).float().mean():.1%} (chance {min(k / len(captions), 1):.1%})"
-        )
+        share = (ranks[:, :k] == labels[is_held, None]).any(1).float().mean()
+        print(f"top-{k} {share:.1%} (chance {min(k / len(captions), 1):.1%})")
 
 
 def align(head: TextHead, tokens: Tensor, labels: Tensor, texts: Tensor, steps: int) -> None:
