@@ -24,15 +24,15 @@ from training.trainer import Trainer
 TINY = {
     "width": 64,
     "heads": 2,
-    "encoder_blocks": 2,
+    "encoder_blocks": 0,
     "rounds": 4,
     "register_rounds": [],
     "causal": False,
-    "tap_rounds": [0, 1, 2, 3],
+    "tap_rounds": [2, 2, 3, 3],
     "tap_channels": [8, 16, 32, 32],
     "dense_channels": 16,
     "camera_heads": 2,
-    "resolution": 80,
+    "resolution": 72,
 }
 RENDERED = {
     "data": ["rendered"],
@@ -69,10 +69,10 @@ def against_the_truth(name: str, network: Any) -> float:
 def main(root: Path) -> None:
     fast = {**RENDERED, "encoder_share": 1, "augment": False}
     teacher = train(
-        root / "teacher", "supervised", **fast, preset="small", sizes=TINY, steps=3000, pool=1000, learning_rate=2e-3
+        root / "teacher", "supervised", **fast, preset="small", sizes=TINY, steps=2400, pool=600, learning_rate=7e-4
     )
     student = train(
-        root / "student", "distill", **fast, teacher=teacher, steps=600, pool=300, learning_rate=1e-3, seed=1
+        root / "student", "distill", **fast, teacher=teacher, steps=600, pool=200, learning_rate=3e-4, seed=1
     )
     network = checkpoint.load(teacher)
     own = against_the_truth("teacher", network)

@@ -93,8 +93,8 @@ class Robot:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--training", type=int, default=120, help="halls to learn from")
-    parser.add_argument("--unseen", type=int, default=20, help="halls to be judged in")
+    parser.add_argument("--training", type=int, default=90, help="halls to learn from")
+    parser.add_argument("--unseen", type=int, default=15, help="halls to be judged in")
     args = parser.parse_args()
     robot, unseen = (
         Robot(Network(SETTINGS), Renderer(made_up_textures()), itertools.count()),

@@ -1,5 +1,6 @@
 """The slow topics, `path` and `map`. The map is fused on a thread of its own, from a snapshot."""
 
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from nav_msgs.msg import Path
@@ -13,6 +14,8 @@ from omega_ros.outputs import Outputs
 from omega_ros.poses import pose_message
 
 PATH_POSES = 300
+REST = 4
+"""Fusing rests this many times as long as it worked, so that a large map cannot starve tracking."""
 
 
 class MapOutput:
@@ -21,6 +24,7 @@ class MapOutput:
         self._job: tuple[int, int, Future[Cloud]] | None = None
         self._requested: object = None
         self._latched: int | None = None
+        self._began = self._rest_until = 0.0
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
@@ -33,6 +37,7 @@ class MapOutput:
             publisher.publish(cloud_message(header(0, frame), Cloud.empty()))
         if self._job is not None and self._job[2].done():
             (made_in, stamp, job), self._job = self._job, None
+            self._rest_until = time.monotonic() + REST * (time.monotonic() - self._began)
             if made_in == epoch:
                 self._latched = epoch
                 publisher.publish(cloud_message(header(stamp, frame), job.result()))
@@ -43,10 +48,10 @@ class MapOutput:
             return
         atlas, stamp = session.atlas, last.stamp
         self._outputs.send("path", lambda: self._path(session))
-        if self._job is None and self._outputs.is_wanted("map"):
+        if self._job is None and time.monotonic() > self._rest_until and self._outputs.is_wanted("map"):
             scans, version = fusion.snapshot(atlas, session.tracker.segment), (session.epoch, atlas.corrections)
             if self._requested != (version, len(scans)):
-                self._requested = version, len(scans)
+                self._requested, self._began = (version, len(scans)), time.monotonic()
                 self._job = session.epoch, stamp, self._pool.submit(self._fusion.cloud, atlas.camera, scans, version)
 
     def _path(self, session: Session) -> Path:

@@ -1,5 +1,7 @@
 """The lifecycle node. Transitions are quick: weights are loaded, and engines built, on the worker."""
 
+import traceback
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -26,23 +28,15 @@ class OmegaNode(LifecycleNode):
         """Configure and activate, unless `autostart` is off. Raises `OmegaError` if the model cannot be used."""
         if self.parameters.settings().autostart:
             self._prepare()
-            self.trigger_configure()
-            self.trigger_activate()
+            for trigger in (self.trigger_configure, self.trigger_activate):
+                if trigger() != TransitionCallbackReturn.SUCCESS:
+                    raise OmegaError("the node could not start; see the error above")
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        try:
-            reconstructor = self.reconstructor or self._prepare()
-        except OmegaError as error:
-            self.get_logger().error(str(error))
-            return TransitionCallbackReturn.FAILURE
-        self._own_services = create_services(self, reconstructor, self.parameters.settings().map_folder)
-        self.parameters.locked = True
-        return TransitionCallbackReturn.SUCCESS
+        return self._attempt(self._configure)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        assert self.reconstructor is not None
-        self._running = Running(self, self.reconstructor, self.parameters.settings())
-        return TransitionCallbackReturn.SUCCESS
+        return self._attempt(self._activate)
 
     def on_deactivate(self, state: LifecycleState | None = None) -> TransitionCallbackReturn:
         running, self._running = self._running, None
@@ -60,6 +54,23 @@ class OmegaNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup
+
+    def _attempt(self, transition: Callable[[], None]) -> TransitionCallbackReturn:
+        try:
+            transition()
+        except Exception as error:  # rclpy would swallow it without a word
+            self.get_logger().error(str(error) if isinstance(error, OmegaError) else traceback.format_exc())
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def _configure(self) -> None:
+        reconstructor = self.reconstructor or self._prepare()
+        self._own_services = create_services(self, reconstructor, self.parameters.settings().map_folder)
+        self.parameters.locked = True
+
+    def _activate(self) -> None:
+        assert self.reconstructor is not None
+        self._running = Running(self, self.reconstructor, self.parameters.settings())
 
     def _prepare(self) -> Reconstructor:
         settings = self.parameters.settings()

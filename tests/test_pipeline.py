@@ -88,14 +88,19 @@ def test_the_focal_length_is_found_and_is_a_guess_until_then():
     assert run.sessions[0].atlas.camera.fx == pytest.approx(400, rel=0.02)
 
 
-@pytest.mark.parametrize("blank", ["covered", "white wall"])
+@pytest.mark.parametrize("blank", ["covered", "white wall", "high gain"])
 def test_a_blank_frame_is_lost_at_once_with_no_points_and_tracking_returns(blank):
     world, rng = straight(), np.random.default_rng(0)
-    vignette = 235 - 40 * np.linspace(-1, 1, 384)[:, None] ** 2 if blank == "white wall" else 8
+    vignette = (
+        235 - 40 * np.linspace(-1, 1, 384)[:, None] ** 2 if blank == "white wall" else 8 if blank == "covered" else 70
+    )
     frames = world.frames
     for index in range(15, 28):
         frames[index] = replace(
-            frames[index], image=(vignette + rng.normal(0, 3, (288, 384, 3))).clip(0, 255).astype(np.uint8)
+            frames[index],
+            image=(vignette + rng.normal(0, 30 if blank == "high gain" else 3, (288, 384, 3)))
+            .clip(0, 255)
+            .astype(np.uint8),
         )
     run, results = play(frames, Oracle(world, trusted=True))
     for result in results[15:28]:

@@ -1,6 +1,7 @@
 """Keeping a backend at hand for the current image size, without making the caller wait for an engine."""
 
 import logging
+import shlex
 import subprocess
 import sys
 
@@ -52,15 +53,14 @@ class Provider:
             return choice.open_backend(self.source, plan, self.settings, may_build)
         except NotBuilt:
             backend = choice.open_torch(self.source, plan, self.settings)
-        options = {"model": self.source.path, "input-size": f"{plan.width}x{plan.height}", "window": plan.frames}
-        options |= {name: getattr(self.settings, name) for name in ("backend", "device", "precision")}
+        options = {"input-size": f"{plan.width}x{plan.height}"}
+        for name in ("model", "window", "backend", "device", "precision"):
+            options |= {name: value} if (value := getattr(self.settings, name)) != getattr(Settings, name) else {}
+        arguments = ["build-engine", *(f"--{name}={value}" for name, value in options.items())]
         if self.background and retry:
             log.info("serving from PyTorch while engines are built")
-            command = ["nice", sys.executable, "-m", "omega_core", "build-engine"]
-            # Its own session keeps a Ctrl-C away from it; `close` ends it.
-            self._builder = subprocess.Popen(
-                command + [f"--{name}={value}" for name, value in options.items()], start_new_session=True
-            )
+            command = ["nice", sys.executable, "-m", "omega_core", *arguments]
+            self._builder = subprocess.Popen(command, start_new_session=True)  # out of reach of Ctrl-C: `close` ends it
         else:
-            log.info("no engines are built for this shape; `omega build-engine` makes later runs faster")
+            log.info("`omega %s` makes later runs faster", shlex.join(arguments))
         return backend

@@ -53,7 +53,7 @@ def _lines(scores: dict[str, Any]) -> list[str]:
         *(f"pose AUC at {degrees}°: {area:.1%}" for degrees, area in scores.get("pose_auc", {}).items()),
     ]
     shares = {
-        "tracking_within_3_percent": "tracking frames within 3% of the path's length",
+        "tracking_within_3_percent": "tracking frames within 3% of the path's length, each piece aligned alone",
         "within_two_sigma": "frame-to-frame errors within two stated sigmas",
         "scale_error": "error of the metric scale",
         "depth_coverage": "measured pixels that have depth",

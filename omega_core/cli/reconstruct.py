@@ -40,10 +40,13 @@ def run(args: argparse.Namespace) -> None:
     began, settings, save = time.monotonic(), options.settings(args), _kinds(args.save)
     footage = open_footage(args.input, options.calibration(args), args.topic)
     stamps: list[int] = []
-    if footage.photos and not (args.odometry or args.depth_hint) and settings.window_rule == "motion":
+    if footage.photos and not (args.odometry or args.depth_hint or "registers" in save):
         # One window holds them all. Stamps a nanosecond apart keep the order, and a stray photograph ends nothing.
         photos = connected_order(list(footage.frames))
-        stamps, settings = [photo.stamp for photo in photos], replace(settings, window=max(2, len(photos)))
+        stamps, settings = (
+            [photo.stamp for photo in photos],
+            replace(settings, window=max(2, len(photos)), window_rule="motion"),
+        )
         footage = replace(footage, frames=(replace(photo, stamp=index) for index, photo in enumerate(photos)))
     odometry = OdometryLog.of(*tables.read_trajectory(args.odometry)) if args.odometry else OdometryLog()
     hints = tables.read_listing(args.depth_hint) if args.depth_hint else []

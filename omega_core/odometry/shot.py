@@ -33,9 +33,7 @@ class Shot:
         self.stamp, self.image = stamp, image
         self.grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
         self.thumbnail = cv2.resize(self.grey, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
-        detail = np.abs(self.thumbnail - cv2.blur(self.thumbnail, (3, 3)))
-        counted = detail[cv2.resize(valid.view(np.uint8), THUMBNAIL, interpolation=cv2.INTER_NEAREST) > 0]
-        self.blank = bool(np.count_nonzero(counted > BLANK_CONTRAST) <= 0.005 * detail.size)
+        self.blank = _is_blank(self.grey, self.thumbnail, valid)
         self.fix: Fix | None = None
         self.doubt = ""
         """Why its pose is degraded."""
@@ -44,3 +42,11 @@ class Shot:
         """The one that `place` is stored against."""
         self.depth: np.ndarray | None = None
         """The network's depth in the unit of `place`, once it has come."""
+
+
+def _is_blank(grey: np.ndarray, thumbnail: np.ndarray, valid: np.ndarray) -> bool:
+    """Whether nothing stands out in the thumbnail, above what is left there of the sensor's noise."""
+    detail = np.abs(thumbnail - cv2.blur(thumbnail, (3, 3)))
+    counted = detail[cv2.resize(valid.view(np.uint8), THUMBNAIL, interpolation=cv2.INTER_NEAREST) > 0]
+    noise = float(np.median(cv2.absdiff(grey[::8, :-2:8], grey[::8, 2::8]))) * np.sqrt(thumbnail.size / grey.size)
+    return bool(np.count_nonzero(counted > max(BLANK_CONTRAST, 5 * noise)) <= 0.005 * detail.size)

@@ -92,10 +92,12 @@ class Run:
         return [entry for entry in self.entries if entry.place]
 
     def restamp(self, stamps: list[int]) -> None:
-        """Give the frames these stamps, and put them in that order."""
+        """For frames that were played with their indices as stamps: give them these, and put them in that order."""
         pairs = zip(self.entries, stamps, strict=False)
         entries = (replace(entry, estimate=replace(entry.estimate, stamp=stamp)) for entry, stamp in pairs)
         self.entries = sorted(entries, key=lambda entry: entry.estimate.stamp)
+        for keyframe in (keyframe for session in self.sessions for keyframe in session.atlas.keyframes):
+            keyframe.stamp = stamps[keyframe.stamp]
 
     def _log(self, estimate: Estimate) -> None:
         session = self.reconstructor.session

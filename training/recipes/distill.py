@@ -10,7 +10,6 @@ from omega_core.errors import OmegaError
 from omega_core.model import checkpoint
 from omega_core.model.config import Config
 from omega_core.model.network import Omega, Output
-from omega_core.odometry.depth import LEAST_CONFIDENCE
 from training import losses, weights
 from training.config import Recipe
 from training.data.sample import Batch
@@ -39,6 +38,10 @@ class Distillation(Objective):
         taught, output = self._teach(batch), self.predict(self._resized(batch.images), step, seeds)
         terms = losses.supervised_losses(output, self._targets(taught))
         del terms["matching"]  # the teacher's own tokens say more
+        # The student must doubt what the teacher doubts, and not merely where it differs from the teacher.
+        terms["confidence"] = 5 * F.l1_loss(
+            output.confidence.log(), self._resized(taught.confidence[:, :, None].log())[:, :, 0]
+        )
         return terms | ({"tokens": losses.token_loss(output, taught)} if self._same_tokens else {})
 
     def held_out(self, batch: Batch) -> tuple[Output, Targets]:
@@ -55,9 +58,7 @@ class Distillation(Objective):
         return self._teacher[0].to(batch.images.device)(batch.images)
 
     def _targets(self, taught: Output) -> Targets:
-        depth = self._resized(
-            torch.where(taught.confidence > LEAST_CONFIDENCE, taught.depth, 0)[:, :, None], "nearest-exact"
-        )[:, :, 0]
+        depth = self._resized(taught.depth[:, :, None], "nearest-exact")[:, :, 0]
         as_taught = self.network.config.causal == self.data_config.causal
         return (
             Targets(taught.cameras, depth)
