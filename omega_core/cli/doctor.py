@@ -65,7 +65,7 @@ def _gpu_advice() -> Iterator[str]:
         yield f"Jetson: {JETSON.read_text().splitlines()[0].lstrip('# ')}"
     if not machine.gpu():
         if jetson:
-            yield "PyTorch cannot use the GPU: install NVIDIA's build of torch for this JetPack (docs/jetson.md)"
+            yield "PyTorch cannot use the GPU: install NVIDIA's build of torch for this JetPack (docs/backends.md)"
         else:
             yield (
                 "PyTorch cannot use the GPU: install a CUDA build of torch"

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from omega_core.errors import OmegaError, first_line
+from omega_core.errors import OmegaError
 from omega_core.geometry.camera import Calibration, from_camera_info
 from omega_core.io.tables import numbers, read_text, rows
 
@@ -38,7 +38,7 @@ def _read_numbers(path: Path) -> Calibration:
 
 def _read_yaml(path: Path) -> Calibration:
     try:
-        document = next(filter(None, yaml.safe_load_all(read_text(path).removeprefix("%YAML:1.0").expandtabs())), None)
+        document = next(filter(None, yaml.safe_load_all(read_text(path).removeprefix("%YAML:1.0"))), None)
         if not isinstance(document, dict):
             raise ValueError("it has no keys")
 
@@ -57,7 +57,7 @@ def _read_yaml(path: Path) -> Calibration:
             tuple(region.get(name, 0) for name in ("x_offset", "y_offset", "width", "height")),
         )
     except (yaml.YAMLError, ValueError, TypeError, LookupError) as error:
-        raise OmegaError(f"{path} is not a ROS camera calibration: {first_line(error)}") from error
+        raise OmegaError(f"{path} is not a ROS camera calibration: {' '.join(str(error).split())}") from error
     if calibration is None:
         raise OmegaError(f"{path} has no valid camera_matrix or projection_matrix")
     return calibration
