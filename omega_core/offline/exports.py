@@ -78,24 +78,19 @@ def write_mesh(piece: Piece, path: Path) -> None:
 
     view, scans = piece.session.atlas.camera, fusion.snapshot(piece.session.atlas, piece.segment)
     units = [float(tf.scale_of(scan.place.similarity)) for scan in scans]
-    integration, voxel = open3d.pipelines.integration, 1.5 * voxels.VOXEL * float(np.median(units))
-    volume = integration.ScalableTSDFVolume(voxel, 5 * voxel, integration.TSDFVolumeColorType.RGB8)
+    voxel, tensor = 1.5 * voxels.VOXEL * float(np.median(units)), open3d.core.Tensor
+    grid = open3d.t.geometry.VoxelBlockGrid(
+        ("tsdf", "weight", "color"), (open3d.core.float32,) * 3, (1, 1, 3), voxel, 8
+    )
     for index, (scan, unit) in enumerate(zip(scans, units, strict=True)):
         depth = np.nan_to_num(voxels.steady_depth(view, scan, fusion.neighbours(scans, index)) * np.float32(unit))
-        size = 2 * depth.shape[1], 2 * depth.shape[0]
-        pair = (
-            cv2.resize(scan.image(), size, interpolation=cv2.INTER_AREA),
-            cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST),
-        )
-        image = open3d.geometry.RGBDImage.create_from_color_and_depth(
-            *map(open3d.geometry.Image, pair), 1.0, np.inf, False
-        )
-        camera = view.resized(*size)
-        volume.integrate(
-            image,
-            open3d.camera.PinholeCameraIntrinsic(*size, *camera.focal, *camera.centre),
-            tf.invert(scan.place.pose),
-        )
+        if not depth.any():
+            continue
+        camera = view.resized(2 * depth.shape[1], 2 * depth.shape[0])
+        colour = cv2.resize(scan.image(), camera.size, interpolation=cv2.INTER_AREA) / np.float32(255)
+        images = [open3d.t.geometry.Image(x) for x in (depth.repeat(2, 0).repeat(2, 1), colour)]
+        seen = tensor(camera.matrix), tensor(tf.invert(scan.place.pose)), 1.0, 2 * voxels.FARTHEST * unit, 5.0
+        grid.integrate(grid.compute_unique_block_coordinates(images[0], *seen), *images, *seen)
     with replacing(path) as scratch:
-        if not open3d.io.write_triangle_mesh(str(scratch), volume.extract_triangle_mesh()):
+        if not open3d.io.write_triangle_mesh(str(scratch), grid.extract_triangle_mesh(0.5).to_legacy()):
             raise OSError(f"Open3D could not write {path}: the mesh may be empty")
