@@ -29,6 +29,8 @@ from omega_core.settings import Settings
 log = logging.getLogger("omega")
 
 PLAUSIBLE_VIEW = np.radians([15, 140])
+NOT_FINITE = "the network's output is not finite"
+FOCAL_GUESS = "the focal length is a guess until the camera has moved and turned"
 CATCH_UP = 5
 """How many of the frames that came while the network was busy are placed after a recovery."""
 
@@ -60,7 +62,7 @@ class Session:
         self._segment: int | None = None
         self._waiting: deque[Shot] = deque(maxlen=30)
         self._mark: tuple[np.ndarray, Anchored | None] | None = None
-        self._tried = self._unverified = False
+        self._tried = self._unverified = self._network_failed = False
         self.new_epoch()
 
     def new_epoch(self) -> None:
@@ -80,10 +82,9 @@ class Session:
     ) -> tuple[Estimate, np.ndarray]:
         """The frame's estimate now, and its depth."""
         depth, log_scale, was_placed = np.full(self._valid.shape, np.nan, np.float32), None, shot.place is not None
+        self._network_failed = prediction is None
         if prediction is None or prediction.depth is None or prediction.confidence is None:
-            estimate = self._estimate(shot)
-            state = State.DEGRADED if was_placed else estimate.state
-            return replace(estimate, state=state, reason="the network's output is not finite"), depth
+            return self._estimate(shot), depth
         if not was_placed:
             self._take_field_of_view(prediction)
             log_scale = self.tracker.recover(shot, prediction, window)
@@ -174,9 +175,7 @@ class Session:
             return Estimate(shot.stamp, self.epoch, *self._why_unplaced(shot), *facts)
         covariance = honesty.covariance(fix)
         motion = self._odometer.advance(shot, covariance) if fresh and facts[0] else None
-        doubt = shot.doubt or (
-            "the focal length is a guess until the camera has moved and turned" if intrinsics == "guessed" else ""
-        )
+        doubt = NOT_FINITE if self._network_failed else shot.doubt or (FOCAL_GUESS if intrinsics == "guessed" else "")
         verdict = State.DEGRADED if doubt else State.TRACKING, doubt
         return Estimate(
             shot.stamp, self.epoch, *verdict, *facts, shot.place.pose, covariance, len(fix.seen), fix.residual, motion
@@ -185,13 +184,14 @@ class Session:
     def _why_unplaced(self, shot: Shot) -> tuple[State, str]:
         if shot.blank:
             return State.LOST, "the image is blank: is the lens covered, or the light off?"
+        if self._network_failed:
+            return State.LOST, NOT_FINITE
         if not self._tried:
             return State.INITIALISING, "waiting for the network's first depth"
         if self._unverified:
             return State.DEGRADED, "too little to follow: poses come only as often as the network runs"
+        if not self.atlas.keyframes:
+            return State.LOST, "too little texture to start on"
         if self._segment is None:
-            return (
-                State.LOST,
-                "no place in the loaded map is in view" if self.atlas.keyframes else "too little texture to start on",
-            )
+            return State.LOST, "no place in the loaded map is in view"
         return State.LOST, "no known landmarks are in view"

@@ -140,7 +140,7 @@ def test_every_output_agrees_with_the_others(rig):
     np.testing.assert_array_equal(rows[:, 2], depth[v, u])
     np.testing.assert_array_equal(raw[:, 12:], np.c_[colour[v, u, ::-1], np.zeros(len(u))])
     assert edges(rig) == {("omega_map", "omega_camera")}
-    np.testing.assert_allclose(matrix(rig.received["pose"][0]), tf.BODY_FROM_OPTICAL, atol=1e-9)
+    np.testing.assert_allclose(matrix(rig.received["pose"][0])[2], [*world.poses[0, 2, :3], 0], atol=0.06)
     assert {to_array(message).shape for message in rig.received["registers"]} == {(16, 768)}
     assert (rig.last("status").metric, rig.received["odometry"], rig.last("map").header.frame_id) == (
         False,

@@ -134,7 +134,7 @@ def test_one_window_of_nan_harms_nothing_else():
         None,
         0,
     )
-    assert states(run)[14:] == [State.TRACKING] * 26
+    assert states(run)[14:] == [State.DEGRADED] + [State.TRACKING] * 25
     assert world.errors(run)[0].max() < 0.005 * world.length
 
 
@@ -255,6 +255,35 @@ def test_poses_keep_coming_while_results_arrive_late(delay):
     errors = worlds.metrics.aligned_errors(np.array([poses[index] for index in placed]), world.poses[placed])[0]
     assert rms(errors) < 0.01 * world.length
     assert min(clouds) > 30_000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_footage_that_jumps_blurs_and_tears_gives_only_finite_output(seed):
+    rng = np.random.default_rng(seed)
+    world = drive().pick(np.cumsum(rng.choice([0, 1, 1, 2, 3, -4, 9, 50], 60)) % 180)
+    spoil = [lambda x: x] * 6 + [
+        lambda x: cv2.blur(x, (25, 3)),
+        lambda x: np.roll(x, 99, 0),
+        lambda x: x // 90,
+        np.flipud,
+    ]
+    frames = [Frame(f.stamp, rng.choice(spoil)(f.image), f.calibration if seed else None) for f in world.frames]
+    run, results = play(frames, Oracle(world, trusted=seed == 1), camera_height=0.8, max_keyframes=20)
+    assert len(run.placed) > 10
+    for result in results:
+        assert np.isfinite(result.cloud.points).all()
+        assert (
+            result.estimate.pose is None
+            or np.isfinite([*result.estimate.pose.flat, *result.estimate.covariance.flat]).all()
+        )
+    assert all(np.isfinite(piece.cloud().points).all() for piece in run.finish())
+
+
+def test_the_map_is_levelled_by_the_floor():
+    world = straight().pick([0])
+    estimate = play(world.frames, Oracle(world))[1][0].estimate
+    assert estimate.up_source == "floor"
+    np.testing.assert_allclose(estimate.pose[2, :3], world.poses[0, 2, :3], atol=0.01)
 
 
 def test_a_result_from_before_a_reset_is_dropped():

@@ -12,7 +12,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.inference import Prediction
 from omega_core.mapping import loops
 from omega_core.mapping.atlas import SIGHTING, Atlas, Keyframe, Segment, separation
-from omega_core.odometry import corners, honesty, matching, recovery
+from omega_core.odometry import corners, honesty, matching, metres, recovery
 from omega_core.odometry import depth as depths
 from omega_core.odometry.mapper import Mapper
 from omega_core.odometry.shot import Fix, Shot
@@ -47,9 +47,9 @@ class Tracker:
         """Place a frame from the last one, with no help from the network."""
         if shot.blank or self.segment is None:
             return False
-        best = None
         if self._glance(shot):
             return True
+        best = None
         for seed in self._seeds(shot.stamp):
             fix = self._verify(shot, seed)
             best = max(filter(None, (best, fix)), key=lambda fix: len(fix.seen), default=None)
@@ -63,7 +63,7 @@ class Tracker:
         if shot.blank or (self.last is not None and self.last.stamp > shot.stamp):
             return None
         if not self.atlas.keyframes:
-            return self._begin(shot, recovery.Guess(tf.BODY_FROM_OPTICAL, 1.0, 0, 1.0), prediction.depth)
+            return self._begin_upright(shot, prediction.depth)
         network = recovery.from_network(self.atlas, prediction, window)
         if network and network.segment == self.segment and (fix := self._verify(shot, network.pose)):
             self._accept(shot, fix, network.segment)
@@ -144,23 +144,27 @@ class Tracker:
             shot.place = keyframe.anchor.hold(fix.pose)
         shot.fix, shot.keyframe, self._reference, self._glances = fix, keyframe, shot, 0
         self._judge(shot, honesty.doubt(fix))
-        self._before, self.last, self._failures = (
-            self.last if continuous and segment == self.segment else None,
-            shot,
-            [],
-        )
+        self._before = self.last if continuous and segment == self.segment else None
+        self.last, self._failures = shot, []
         return True
 
     def _judge(self, shot: Shot, doubt: str) -> None:
         shot.doubt = doubt or ("the last poses were doubtful" if self._probation else "")
         self._probation = honesty.PROBATION if doubt else max(self._probation - 1, 0)
 
-    def _begin(self, shot: Shot, guess: recovery.Guess, depth: np.ndarray) -> float | None:
+    def _begin_upright(self, shot: Shot, depth: np.ndarray) -> float | None:
+        """Begin the map at the first camera, levelled by the floor if that is in view."""
+        pose, floor = tf.BODY_FROM_OPTICAL, metres.find_floor(self.atlas.camera, depth)
+        if floor is not None:
+            pose = tf.levelling(pose[:3, :3] @ floor[0]) @ pose
+        return self._begin(shot, recovery.Guess(pose, 1.0, 0, 1.0), depth, "floor" if floor else "camera")
+
+    def _begin(self, shot: Shot, guess: recovery.Guess, depth: np.ndarray, up_source: str = "camera") -> float | None:
         """Begin a segment at this frame, whose pose is then exact by definition."""
         textured = len(corners.detect(shot.grey, self.verifier.usable, np.empty((0, 2)))) >= FEWEST_CORNERS
         if not (textured or self.trusted):
             return None
-        self.atlas.segments.append(Segment())
+        self.atlas.segments.append(Segment(up_source=up_source))
         fix = guess.unverified(depth)
         self._accept(shot, fix, len(self.atlas.segments) - 1)
         if textured:
