@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 
 SHARED = Path(os.environ.get("OMEGA_DATA", Path(__file__).parents[2] / "shared"))

@@ -50,4 +50,4 @@ def open_torch(source: Checkpoint, plan: Plan, settings: Settings) -> Backend:
     from omega_core.backends.pytorch import FastTorch
     from omega_core.model.checkpoint import load
 
-    return FastTorch(plan, load(source), device(settings), settings.precision, settings.threads or machine.cores())
+    return FastTorch(plan, load(source), device(settings), settings.precision, settings.threads)

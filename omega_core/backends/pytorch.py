@@ -52,7 +52,8 @@ class FastTorch(PlainTorch):
         if precision == "auto":
             native = torch.cuda.get_device_capability()[0] >= 8 if device == "cuda" else machine.cpu_has_bfloat16()
             precision = "bfloat16" if native else "float32"
-        torch.set_num_threads(threads)
+        if threads:
+            torch.set_num_threads(threads)
         lowering.lower(network, precision).dense_head.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if device == "cpu" and lowering.can_pack():
             lowering.pack(network, plan.width * plan.height // 256)

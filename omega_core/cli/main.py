@@ -34,9 +34,8 @@ class AboveProgressBars(logging.Handler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # NumPy's matrices here are small, and the network needs the cores
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's matrices here are small
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # PyTorch's threads would spin for long enough to jam a busy CPU
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser("omega", description="Pose, depth, point clouds and scene tokens from one camera.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
