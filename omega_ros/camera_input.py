@@ -27,6 +27,7 @@ class CameraInput:
         self._heard = self._accepted = time.monotonic()
         self._first: float | None = None
         self._info: CameraInfo | None = None
+        self._held: Image | CompressedImage | None = None
         self._arrivals: deque[bool] = deque(maxlen=100)  # true for an image, false for a calibration
         topic, info = node.resolve_topic_name("image"), node.resolve_topic_name("camera_info")
         if info == node.resolve_topic_name("camera_info", only_expand=True):
@@ -56,7 +57,9 @@ class CameraInput:
         )
 
     def _on_info(self, message: CameraInfo) -> None:
-        self._info = message
+        self._info, held, self._held = message, self._held, None
+        if held is not None:
+            self._take(held)
         self._arrivals.append(False)
         if len(self._arrivals) == self._arrivals.maxlen and 0 < sum(self._arrivals) < 0.4 * len(self._arrivals):
             self._complain(
@@ -69,12 +72,13 @@ class CameraInput:
         self._heard = time.monotonic()
         self._first = self._first or self._heard
         self._arrivals.append(True)
-        if (
-            self._info is None
-            and self._heard - self._first < INFO_PATIENCE
-            and self._node.count_publishers(self._infos.topic)
-        ):
-            return  # the calibration is on its way, and would begin a new epoch
+        early = self._info is None and self._heard - self._first < INFO_PATIENCE
+        # A calibration that is on its way would begin a new epoch, so the first frames wait for it.
+        self._held = message if early and self._node.count_publishers(self._infos.topic) else None
+        if self._held is None:
+            self._take(message)
+
+    def _take(self, message: Image | CompressedImage) -> None:
         stamp = messages.stamp_of(message)
         if stamp == 0:
             self._complain("images have no stamps: using the time of receipt", once=True)

@@ -89,9 +89,9 @@ class Harness(ExitStack):
             self._listened.append(name)
 
     def wait_until_ready(self) -> None:
+        heard = self.images.get_subscription_count, self.infos.get_subscription_count
         self.wait(
-            lambda: self.images.get_subscription_count() and all(map(self.node.count_publishers, self._listened)),
-            "the node",
+            lambda: all(count() for count in heard) and all(map(self.node.count_publishers, self._listened)), "the node"
         )
         self.spin(0.3)  # the node learns of us a little later than we of it
 

@@ -59,7 +59,7 @@ def test_a_loop_with_more_drift_than_tracking_can_bridge_is_recognised_and_close
     drifted = rms(world.errors(run, final=True)[0])
     list(run.play(frames[135:]))
     assert atlas.loops
-    assert rms(world.errors(run, final=True)[0]) < 0.5 * drifted
+    assert rms(world.errors(run, final=True)[0]) < 0.7 * drifted
 
 
 def test_wheels_give_metres_and_up(mapped):

@@ -388,7 +388,9 @@ from training.rendering.renderer import *
 picture = Renderer(made_up_textures(4), "cuda").render(*pickle.load(sys.stdin.buffer))
 numpy.savez(r"{tmp_path / "gpu.npz"}", image=picture.image, depth=picture.depth)
 """
-    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": str(int(not torch.cuda.is_available()))}
+    environment = os.environ | dict.fromkeys(
+        ["NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT"], str(int(not torch.cuda.is_available()))
+    )
     subprocess.run(
         [sys.executable, "-c", program], input=pickle.dumps((scene, camera, pose)), env=environment, check=True
     )

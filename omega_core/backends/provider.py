@@ -8,7 +8,7 @@ import sys
 from omega_core.backends import choice
 from omega_core.backends.base import Backend, Plan
 from omega_core.backends.engines import NotBuilt
-from omega_core.model.catalogue import Checkpoint
+from omega_core.model.catalogue import BUNDLED, Checkpoint
 from omega_core.settings import Settings
 
 log = logging.getLogger("omega")
@@ -53,9 +53,10 @@ class Provider:
             return choice.open_backend(self.source, plan, self.settings, may_build)
         except NotBuilt:
             backend = choice.open_torch(self.source, plan, self.settings)
-        options = {"input-size": f"{plan.width}x{plan.height}"}
-        for name in ("model", "window", "backend", "device", "precision"):
-            options |= {name: value} if (value := getattr(self.settings, name)) != getattr(Settings, name) else {}
+        options = {"input-size": f"{plan.width}x{plan.height}", "window": plan.frames}
+        options |= {} if self.source.path == BUNDLED else {"model": self.source.path}
+        for name in ("backend", "device", "precision"):
+            options |= {} if (value := getattr(self.settings, name)) == "auto" else {name: value}
         arguments = ["build-engine", *(f"--{name}={value}" for name, value in options.items())]
         if self.background and retry:
             log.info("serving from PyTorch while engines are built")
