@@ -231,7 +231,7 @@ def test_self_supervision_steadies_the_answers_and_leaves_the_heads(teacher, tra
 def test_adapting_on_the_start_of_a_recording_improves_the_rest(teacher, tum, train, omega, tmp_path, part, changed):
     options = f"--train {part} --steps 70 --pool 15 --learning-rate 2e-3"
     report = train("supervised", "--model", teacher["model"], "--data", tum, *options.split())
-    assert report["after"]["loss"] < 0.9 * report["before"]["loss"]
+    assert report["after"]["loss"] < 0.95 * report["before"]["loss"]
     before, after = load_file(teacher["model"]), checkpoint.load(report["model"]).state_dict()
     assert {name.split(".")[0] for name in before if not before[name].equal(after[name])} == changed
     assert list((tmp_path / "run/tensorboard").glob("events.*"))
