@@ -67,8 +67,6 @@ def _pack(state: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _unpack(stored: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name: value.float() * stored.get(f"{name}.scale", 1)
-        for name, value in stored.items()
-        if not name.endswith(".scale")
-    }
+    """Float32 entries are not copied, so that a large model is in memory only once."""
+    scales = {name.removesuffix(".scale"): stored.pop(name) for name in list(stored) if name.endswith(".scale")}
+    return {name: value * scales[name] if name in scales else value.float() for name, value in stored.items()}
