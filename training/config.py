@@ -24,7 +24,7 @@ class Data(Strict):
     depth_topic: str | None = Field(None, description="bags: registered depth images")
     pose_topic: str | None = Field(None, description="bags: the camera's pose")
     textures: str | None = Field(None, description="rendered: an archive of textures")
-    device: Literal["cpu", "cuda"] = Field("cpu", description="rendered: where to render")
+    device: Literal["auto", "cpu"] = Field("cpu", description="rendered: auto renders on a GPU if Numba finds one")
 
 
 class Recipe(Strict):

@@ -23,9 +23,12 @@ def open_source(data: Data, labels: bool) -> Source:
 def _open(data: Data, labels: bool) -> Source:
     path = Path(data.path).expanduser()
     if data.path == "rendered":
+        from numba import cuda
+
         from training.data.scenes import Scenes
 
-        return Scenes(Path(data.textures) if data.textures else None, data.device)
+        device = "cuda" if data.device == "auto" and cuda.is_available() else "cpu"
+        return Scenes(Path(data.textures) if data.textures else None, device)
     if (path / "rgb.txt").exists():
         stills = layouts.tum(path)
     elif (path / "image_names.json").exists():

@@ -3,7 +3,7 @@
 method: supervised
 model: omega-small
 data:
-  - {path: rendered, weight: 3, textures: training.npz, device: cuda}
+  - {path: rendered, weight: 3, textures: training.npz, device: auto}
   - {path: training.npz, weight: 1}
 steps: 8000
 minutes: 8
