@@ -58,7 +58,11 @@ class Gauge:
 
     def correct(self, segment: int) -> None:
         members, self._since_correction = self.atlas.members(segment), 0
-        if self.atlas.segments[segment].scale_source and (found := metres.readings(self.atlas, members)):
+        if (
+            len(members) > 1
+            and self.atlas.segments[segment].scale_source
+            and (found := metres.readings(self.atlas, members))
+        ):
             pose_graph.relax(self.atlas, members, scales=found)
 
     def _switch(self, segment: int, members: list[int], log_factor: float, source: str) -> None:
