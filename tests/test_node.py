@@ -58,6 +58,7 @@ class Rig(Harness):
         self.log = self.enter_context((self.folder / "node.log").open("wb"))
         self.process = self.start(ros_args, self.log, map_folder=self.folder / "maps", **parameters)
         self.listen("status", "registers", *topics)
+        self.large = [topic for topic in topics if topic.startswith(("depth/", "pointcloud", "motion_mask"))]
         self.wait_until_ready()
 
     def step(self, frames, settle=0.2):
@@ -66,6 +67,8 @@ class Rig(Harness):
             count = len(self.received["registers"])
             self.send(frame)
             self.wait(lambda count=count: len(self.received["registers"]) > count, "registers")
+        for topic in self.large:  # DDS may have to send a large message again
+            self.wait(lambda topic=topic: frames[-1].stamp in map(stamp_of, self.received[topic][-1:]), topic)
         self.spin(settle)
 
     def call(self, kind, name, /, **fields):
