@@ -77,7 +77,8 @@ def main(root: Path) -> None:
     network = checkpoint.load(teacher)
     own = against_the_truth("teacher", network)
     network.aggregator.config = network.config.as_all_register()
-    switched, distilled = against_the_truth("switched", network), against_the_truth("student", checkpoint.load(student))
+    switched = against_the_truth("switched", network)
+    distilled = against_the_truth("student", checkpoint.load(student))
     print(f"distillation wins back {(switched - distilled) / (switched - own):.0%} of the loss that switching costs")
     train(
         root / "steadier", "self-supervised", **RENDERED, model=teacher, steps=400, pool=200, learning_rate=3e-4, seed=2

@@ -50,7 +50,8 @@ def main() -> None:
             yield replace(frame, stamp=stamp)
 
     with Harness() as harness:
-        started, node = time.monotonic(), harness.start([part for each in args.parameters for part in ("-p", each)])
+        started = time.monotonic()
+        node = harness.start([part for each in args.parameters for part in ("-p", each)])
         harness.listen(*TOPICS, "status", callback=receive)
         harness.hold(frames[0], lambda: ages["pointcloud"])
         print(f"first cloud {time.monotonic() - started:.1f} s after the start")

@@ -19,7 +19,8 @@ def scene_scores(seed: int, walker: bool) -> tuple[list[float], list[float]]:
         np.linspace(0, 1, FRAMES), [rng.uniform(0, 0.9), rng.uniform(-0.5, 0.5), 0]
     )
     poses = paths.looking(origins, paths.heading(np.linspace(0, rng.uniform(-0.2, 0.2), FRAMES), -0.1))
-    scene, side = places.room(rng, (4.5, 4), np.linspace([-2.5, 0, 0], [1, 0, 0], 8)), rng.choice([-1, 1])
+    scene = places.room(rng, (4.5, 4), np.linspace([-2.5, 0, 0], [1, 0, 0], 8))
+    side = rng.choice([-1, 1])
     if walker:
         places.add_walker(
             scene, rng, np.array([rng.uniform(-0.2, 0.8), -side]), np.array([rng.normal(0, 0.2), 0.8 * side])

@@ -24,7 +24,8 @@ from training.rendering import paths, places
 from training.rendering.raycast import BOX, ROD
 from training.rendering.renderer import Renderer, made_up_textures
 
-CAMERA, SETTINGS = Pinhole(256, 192, 150.0, 150.0), Settings(window_rule="stamps", window_period=0.5, threads=1)
+CAMERA = Pinhole(256, 192, 150.0, 150.0)
+SETTINGS = Settings(window_rule="stamps", window_period=0.5, threads=1)
 STEPS, PACE, HALF_WIDTH, RADIUS, MOST_TURN = 24, 0.35, 1.8, 0.15, 0.45
 INPUTS: dict[str, Callable[[Prediction], np.ndarray]] = {
     "nothing": lambda prediction: np.zeros((16, 4), np.float32),
@@ -43,7 +44,8 @@ class Hall:
             kind, height = int(rng.choice([BOX, ROD])), pen.between(0.3, 0.9)
             side = radius * (0.75 if kind == BOX else 1)
             pen.at(x, y, 0, pen.between(0, 3)).solid(kind, (0, 0, height), (side, side, height), pen.paint())
-        self.scene, self.start = pen.scene, np.array([-8, rng.uniform(-0.8, 0.8), rng.uniform(-0.3, 0.3)])
+        self.scene = pen.scene
+        self.start = np.array([-8, rng.uniform(-0.8, 0.8), rng.uniform(-0.3, 0.3)])
 
     def clearance(self, points: np.ndarray) -> np.ndarray:
         gaps = np.linalg.norm(points[..., None, :] - self.obstacles[:, :2], axis=-1) - self.obstacles[:, 2]
@@ -78,7 +80,9 @@ class Robot:
 
     def demonstrate(self, seeds: range) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
         """The expert's choices along drives that are shaken, so that they show how to recover."""
-        rng, inputs, actions = np.random.default_rng(seeds[0]), {name: [] for name in INPUTS}, []
+        rng = np.random.default_rng(seeds[0])
+        inputs = {name: [] for name in INPUTS}
+        actions = []
 
         def steer(prediction: Prediction, state: np.ndarray) -> float:
             for name, take in INPUTS.items():
@@ -96,11 +100,10 @@ def main() -> None:
     parser.add_argument("--training", type=int, default=90, help="halls to learn from")
     parser.add_argument("--unseen", type=int, default=15, help="halls to be judged in")
     args = parser.parse_args()
-    robot, unseen = (
-        Robot(Network(SETTINGS), Renderer(made_up_textures()), itertools.count()),
-        range(10_000, 10_000 + args.unseen),
-    )
-    (inputs, actions), (new_inputs, new_actions) = robot.demonstrate(range(args.training)), robot.demonstrate(unseen)
+    robot = Robot(Network(SETTINGS), Renderer(made_up_textures()), itertools.count())
+    unseen = range(10_000, 10_000 + args.unseen)
+    inputs, actions = robot.demonstrate(range(args.training))
+    new_inputs, new_actions = robot.demonstrate(unseen)
     halls = [Hall(seed) for seed in unseen]
     expert = np.mean([robot.drive(hall, lambda _, state, hall=hall: hall.expert(state)) for hall in halls])
     print(f"{len(actions)} examples; the expert drives {expert:.1f} of {STEPS * PACE:.1f} m")

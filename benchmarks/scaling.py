@@ -16,17 +16,16 @@ from omega_core.io.tables import read_listing
 def measure(name: str, files: list[Path], folder: Path, *options: str) -> None:
     (folder / "rgb.txt").write_text("".join(f"{index / 30:.6f} {path}\n" for index, path in enumerate(files)))
     command = [sys.executable, "-m", "omega_core", "reconstruct", str(folder), "--out", str(folder / "out"), *options]
-    start, process = (
-        time.monotonic(),
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True),
-    )
+    start = time.monotonic()
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
     said, usage = process.stdout.read().partition(" in ")[0], os.wait4(process.pid, 0)[2]
     print(f"{name}: {said}, {time.monotonic() - start:.0f} s, {usage.ru_maxrss / 1e3:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
     source = Path(sys.argv[1]).resolve()
-    files, camera = [path for _, path in read_listing(source / "rgb.txt")], ("--camera", str(source / "intrinsics.txt"))
+    files = [path for _, path in read_listing(source / "rgb.txt")]
+    camera = ("--camera", str(source / "intrinsics.txt"))
     with tempfile.TemporaryDirectory() as name:
         folder, enlarged = Path(name), [Path(name) / f"{index}.jpg" for index in range(150)]
         measure("as it is", files, folder, *camera)

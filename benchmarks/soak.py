@@ -58,7 +58,9 @@ def main() -> None:
     parser.add_argument("--minutes", type=int, default=20)
     options.add_camera(parser)
     args = parser.parse_args()
-    frames, ages, rows = list(islice(open_footage(args.input, options.calibration(args)).frames, CYCLE // 2)), [], []
+    frames = list(islice(open_footage(args.input, options.calibration(args)).frames, CYCLE // 2))
+    ages = []
+    rows = []
 
     def receive(topic: str, message: Any) -> None:
         if not np.isfinite(NUMBERS[topic](message)).all():
@@ -66,7 +68,8 @@ def main() -> None:
         ages.extend([(harness.now() - messages.stamp_of(message)) / SECOND] * (topic == "pointcloud"))
 
     with Harness() as harness:
-        node, reset = psutil.Process(harness.start().pid), harness.node.create_client(Trigger, "/omega/reset")
+        node = psutil.Process(harness.start().pid)
+        reset = harness.node.create_client(Trigger, "/omega/reset")
         harness.callback(subprocess.Popen([sys.executable, "-c", SLOW_SUBSCRIBER]).kill)
         harness.listen(*NUMBERS, callback=receive)
         harness.hold(frames[0], lambda: ages)
@@ -82,10 +85,8 @@ def main() -> None:
             )
             reset.call_async(Trigger.Request())
     (memory, age, *_), quarter = np.array(rows).T, max(len(rows) // 4, 1)
-    growth, ageing = (
-        memory[-quarter:].mean() / memory[quarter - 1 : 2 * quarter].mean() - 1,
-        np.median(age[-quarter:]) / np.median(age[:quarter]) - 1,
-    )
+    growth = memory[-quarter:].mean() / memory[quarter - 1 : 2 * quarter].mean() - 1
+    ageing = np.median(age[-quarter:]) / np.median(age[:quarter]) - 1
     print(f"after warm-up, memory changed by {growth:+.1%} and age by {ageing:+.0%}")
     raise SystemExit(int(growth > 0.05 or ageing > 0.25))
 

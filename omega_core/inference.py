@@ -84,7 +84,8 @@ class Predictor:
         for slot, key in enumerate(ids):
             self._slots[slot] = self._patches[key][0]
         cameras, tokens, taps = self._run_on_window("fuse", self._slots, len(ids))
-        self._cameras[: len(ids)], self._tokens[: len(ids)] = cameras[: len(ids)], tokens[: len(ids)]
+        self._cameras[: len(ids)] = cameras[: len(ids)]
+        self._tokens[: len(ids)] = tokens[: len(ids)]
         return taps
 
     def _extend(self, ids: list[int]) -> Array:

@@ -45,7 +45,8 @@ class Movers:
     def disagreement(self, result: Result, earlier: Result) -> np.ndarray:
         """(H, W): 1 where the optical flow is not what the camera's motion explains, 0 where it is, NaN if unknown."""
         assert earlier.estimate.pose is not None
-        camera, earlier_from_now = result.camera, tf.invert(earlier.estimate.pose) @ result.estimate.pose
+        camera = result.camera
+        earlier_from_now = tf.invert(earlier.estimate.pose) @ result.estimate.pose
         points = camera.unproject(result.depth).astype(np.float64)
         moved, turned = (
             camera.project(tf.apply(motion, points))

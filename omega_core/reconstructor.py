@@ -105,10 +105,8 @@ class Reconstructor:
         """Place a frame by its corners, and offer it to the network."""
         session = self._session_for(frame)
         image = session.rectifier.rectify(frame.image)
-        shot, view = (
-            Shot(frame.stamp, image, session.rectifier.valid),
-            View(next(self._ids), frame.stamp, session.rectifier.for_network(image)),
-        )
+        shot = Shot(frame.stamp, image, session.rectifier.valid)
+        view = View(next(self._ids), frame.stamp, session.rectifier.for_network(image))
         estimate, changed = session.track(shot)
         self._shots[view], self._stamp = shot, frame.stamp
         self._window.push(view, changed)

@@ -81,7 +81,9 @@ class Session:
         self, shot: Shot, prediction: Prediction | None, window: Sequence[Shot | None], hint: np.ndarray | None
     ) -> tuple[Estimate, np.ndarray]:
         """The frame's estimate now, and its depth."""
-        depth, log_scale, was_placed = np.full(self._valid.shape, np.nan, np.float32), None, shot.place is not None
+        depth = np.full(self._valid.shape, np.nan, np.float32)
+        log_scale = None
+        was_placed = shot.place is not None
         self._network_failed = prediction is None
         if prediction is None or prediction.depth is None or prediction.confidence is None:
             return self._estimate(shot), depth

@@ -44,10 +44,8 @@ class Harness(ExitStack):
         context = rclpy.Context()
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
         self.callback(context.try_shutdown)
-        self.node, self._executor = (
-            rclpy.create_node("omega_harness", context=context),
-            SingleThreadedExecutor(context=context),
-        )
+        self.node = rclpy.create_node("omega_harness", context=context)
+        self._executor = SingleThreadedExecutor(context=context)
         self.callback(self.node.destroy_node)
         self._executor.add_node(self.node)
         self.images = self.node.create_publisher(Image, IMAGE_TOPIC, camera_qos)
@@ -82,7 +80,8 @@ class Harness(ExitStack):
         """Messages go to `received`, or to `callback` with their topic."""
         handle = callback or (lambda topic, message: self.received[topic].append(message))
         for topic in topics:
-            name, (kind, qos) = topic if topic.startswith("/") else f"{namespace}/{topic}", TOPICS[topic]
+            name = topic if topic.startswith("/") else f"{namespace}/{topic}"
+            kind, qos = TOPICS[topic]
             self.node.create_subscription(
                 kind, name, lambda message, topic=topic: handle(topic, message), 50 if isinstance(qos, int) else qos
             )

@@ -20,7 +20,9 @@ REST = 4
 
 class MapOutput:
     def __init__(self, outputs: Outputs, max_voxels: int) -> None:
-        self._outputs, self._fusion, self._pool = outputs, fusion.Fusion(max_voxels), ThreadPoolExecutor(1, "omega-map")
+        self._outputs = outputs
+        self._fusion = fusion.Fusion(max_voxels)
+        self._pool = ThreadPoolExecutor(1, "omega-map")
         self._job: tuple[int, int, Future[Cloud]] | None = None
         self._requested: object = None
         self._latched: int | None = None
@@ -49,7 +51,8 @@ class MapOutput:
         atlas, stamp = session.atlas, last.stamp
         self._outputs.send("path", lambda: self._path(session))
         if self._job is None and time.monotonic() > self._rest_until and self._outputs.is_wanted("map"):
-            scans, version = fusion.snapshot(atlas, session.tracker.segment), (session.epoch, atlas.corrections)
+            scans = fusion.snapshot(atlas, session.tracker.segment)
+            version = (session.epoch, atlas.corrections)
             if self._requested != (version, len(scans)):
                 self._requested, self._began = (version, len(scans)), time.monotonic()
                 self._job = session.epoch, stamp, self._pool.submit(self._fusion.cloud, atlas.camera, scans, version)

@@ -73,7 +73,8 @@ class Outputs:
         return True
 
     def send_result(self, result: Result) -> None:
-        head, prediction = header(result.estimate.stamp, self.frames.camera(result.estimate)), result.prediction
+        head = header(result.estimate.stamp, self.frames.camera(result.estimate))
+        prediction = result.prediction
         confidence = prediction.confidence if prediction and prediction.confidence is not None else np.float32(0)
         self.send("pointcloud", lambda: cloud_message(head, result.cloud))
         self.send("registers", lambda: prediction and registers_message(head, result))

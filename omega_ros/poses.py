@@ -22,10 +22,8 @@ def pose_message(header: Header, matrix: np.ndarray) -> PoseStamped:
 
 
 def transform_message(parent: Header, child: str, parent_from_child: np.ndarray) -> TransformStamped:
-    translation, rotation = (
-        Vector3(**_xyz(parent_from_child[:3, 3])),
-        Quaternion(**_xyz(tf.quaternion(parent_from_child))),
-    )
+    translation = Vector3(**_xyz(parent_from_child[:3, 3]))
+    rotation = Quaternion(**_xyz(tf.quaternion(parent_from_child)))
     return TransformStamped(
         header=parent, child_frame_id=child, transform=Transform(translation=translation, rotation=rotation)
     )
@@ -33,7 +31,8 @@ def transform_message(parent: Header, child: str, parent_from_child: np.ndarray)
 
 def odometry_message(header: Header, child: str, motion: Motion) -> Odometry:
     message = Odometry(header=header, child_frame_id=child)
-    message.pose.pose, message.pose.covariance = _pose(motion.pose), motion.covariance.ravel()
+    message.pose.pose = _pose(motion.pose)
+    message.pose.covariance = motion.covariance.ravel()
     message.twist.twist = Twist(linear=Vector3(**_xyz(motion.twist[:3])), angular=Vector3(**_xyz(motion.twist[3:])))
     message.twist.covariance = motion.twist_covariance.ravel()
     return message

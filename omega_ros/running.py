@@ -19,9 +19,13 @@ from omega_ros.status import Reporter
 
 class Running:
     def __init__(self, node: Node, reconstructor: Reconstructor, settings: NodeSettings) -> None:
-        self._node, self._reconstructor, self._settings, self._complain = node, reconstructor, settings, Complaints()
+        self._node = node
+        self._reconstructor = reconstructor
+        self._settings = settings
+        self._complain = Complaints()
         self._outputs = Outputs(node, Frames(node.get_namespace(), settings.map_frame))
-        self._reporter, self._map = Reporter(node, self._outputs), MapOutput(self._outputs, settings.max_voxels)
+        self._reporter = Reporter(node, self._outputs)
+        self._map = MapOutput(self._outputs, settings.max_voxels)
         self._ready = node.create_guard_condition(self._on_results)
         self._worker = Worker(reconstructor, self._ready.trigger)
         self._camera = CameraInput(node, self._on_frame, self._complain)

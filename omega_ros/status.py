@@ -45,7 +45,8 @@ class Reporter:
 
     def note_depth(self, stamp: int, backend: str) -> None:
         self._depths.tick()
-        self.status.age, self.status.backend = (self._node.get_clock().now().nanoseconds - stamp) / SECOND, backend
+        self.status.age = (self._node.get_clock().now().nanoseconds - stamp) / SECOND
+        self.status.backend = backend
 
     def report(self, estimate: Estimate, late: bool = False) -> None:
         """A `late` estimate is for a frame that has been reported before, and is sent only if the state changes."""
@@ -56,10 +57,8 @@ class Reporter:
             log.info("output is in metres from now on (from %s)", estimate.scale_source)
         self._stamp = max(self._stamp, estimate.stamp) if late else estimate.stamp
         status.header = header(self._stamp, self._outputs.frames.map)
-        status.state, status.residual = (
-            estimate.state.value,
-            -1.0 if math.isnan(estimate.residual) else estimate.residual,
-        )
+        status.state = estimate.state.value
+        status.residual = -1.0 if math.isnan(estimate.residual) else estimate.residual
         for name in ("reason", "epoch", "metric", "scale_source", "up_source", "intrinsics", "landmarks"):
             setattr(status, name, getattr(estimate, name))
         self._send()
@@ -78,10 +77,8 @@ class Reporter:
         self._outputs.send("status", lambda: self.status)
 
     def _diagnostics(self) -> DiagnosticArray:
-        status, names = (
-            self.status,
-            [name for name in Status.get_fields_and_field_types() if name not in ("header", "reason")],
-        )
+        status = self.status
+        names = [name for name in Status.get_fields_and_field_types() if name not in ("header", "reason")]
         entry = DiagnosticStatus(
             level=LEVELS.get(status.state, DiagnosticStatus.WARN),
             name=self._node.get_fully_qualified_name(),

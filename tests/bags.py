@@ -11,7 +11,8 @@ from omega_core.geometry import transforms as tf
 def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
     """Stamps are 5 s after the frames' own. `world` adds its depth and poses."""
     ros1 = path.suffix == ".bag"
-    store, connections = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE), {}
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    connections = {}
 
     def make(kind, *fields):
         return store.types[kind.replace("/", "/msg/")](*fields)

@@ -65,7 +65,8 @@ def episodes(tmp_path_factory, engines):
 
 
 def test_actions_are_joined_by_stamp_to_complete_windows_only(episodes):
-    records, data = read_registers(episodes[0] / "registers.omega").records, Demonstrations(episodes[:1])
+    records = read_registers(episodes[0] / "registers.omega").records
+    data = Demonstrations(episodes[:1])
     first = int(records["complete"].argmax())
     assert 0 < first < 8
     assert len(data) == 50 - first
@@ -78,7 +79,8 @@ def test_actions_are_joined_by_stamp_to_complete_windows_only(episodes):
 def test_a_policy_learns_and_is_saved_with_its_fingerprint(episodes, tmp_path, omega):
     status, said, _ = omega("train", "policy", *episodes, "--out", tmp_path / "policy", "--steps", 150)
     error, constant = (float(said.split(word)[1].split()[0].rstrip(":")) for word in ("action error", "scores"))
-    assert (status, error < 0.6 * constant) == (0, True)
+    assert status == 0
+    assert error < 0.6 * constant
     assert (
         Policy.load(tmp_path / "policy").config.fingerprint
         == read_registers(episodes[0] / "registers.omega").header["fingerprint"]
@@ -148,7 +150,8 @@ def test_the_text_head_learns_and_search_finds_the_moment(tmp_path, omega, refus
     (tmp_path / "captions.jsonl").write_text("\n".join(lines))
     model = tmp_path / "text.safetensors"
     status, said, _ = omega("train", "text", "--captions", tmp_path / "captions.jsonl", "--out", model, "--steps", 25)
-    assert (status, "top-1 100.0% (chance 50.0%)" in said) == (0, True)
+    assert status == 0
+    assert "top-1 100.0% (chance 50.0%)" in said
     (tmp_path / "both").mkdir()
     for index, frame in enumerate(worlds.drive().frames[:30] + clip[:90:3]):
         cv2.imwrite(str(tmp_path / f"both/{index}.jpg"), cv2.resize(frame.image[..., ::-1], (384, 288)))

@@ -60,7 +60,8 @@ def assert_agrees(backend, source, clip, tolerance, count=20):
 @pytest.mark.parametrize("kind", ["causal", "mixed"])
 @pytest.mark.parametrize("backend", ["torch", "onnxruntime"])
 def test_cached_paths_equal_the_whole_window_pass(tiny, clip, kind, backend):
-    source, settings = find(tiny[kind]), Settings(backend=backend, device="cpu", precision="float32")
+    source = find(tiny[kind])
+    settings = Settings(backend=backend, device="cpu", precision="float32")
     opened = choice.open_backend(source, plan_for(source), settings, may_build=True)
     assert opened.name.startswith(backend)
     lengths = assert_agrees(opened, source, clip, 1e-5)
@@ -91,7 +92,9 @@ def test_each_frame_is_encoded_once(tiny, clip, kind):
 def test_a_nan_does_not_stay_in_the_cache(tiny, clip):
     source = find(tiny["causal"])
     backend = PlainTorch(plan_for(source), load(source))
-    predictor, encode, stream = Predictor(backend), backend.stages["encode"], list(windows(backend.plan, clip, 4))
+    predictor = Predictor(backend)
+    encode = backend.stages["encode"]
+    stream = list(windows(backend.plan, clip, 4))
     backend.stages["encode"] = lambda image: [encode(image)[0] * np.nan]
     assert not predictor.predict(stream[0]).is_sound()
     backend.stages["encode"] = encode
@@ -180,7 +183,8 @@ def test_an_interrupted_build_leaves_nothing_that_counts():
 def test_pytorch_serves_while_engines_build(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("OMEGA_CACHE", str(tmp_path))
     source = find(tiny["causal"])
-    provider, deadline = Provider(source, Settings(device="cpu"), background=True), time.monotonic() + 300
+    provider = Provider(source, Settings(device="cpu"), background=True)
+    deadline = time.monotonic() + 300
     assert provider.get(plan_for(source)).name.startswith("torch")
     while provider.get(plan_for(source)).name.startswith("torch") and time.monotonic() < deadline:
         time.sleep(0.2)
@@ -223,7 +227,8 @@ def test_gpu_backends_equal_the_whole_window_pass(tiny, clip, model, precision, 
         bindings is None or ("rtx" in bindings.__name__ and torch.cuda.get_device_capability()[0] == 9)
     ):
         pytest.skip("needs a TensorRT that supports this GPU")
-    source, settings = find(tiny.get(model, model)), Settings(backend=backend, device="cuda", precision=precision)
+    source = find(tiny.get(model, model))
+    settings = Settings(backend=backend, device="cuda", precision=precision)
     opened = choice.open_backend(source, plan_for(source), settings, may_build=True)
     assert opened.name.startswith(backend)
     assert_agrees(opened, source, clip, tolerance)

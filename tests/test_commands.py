@@ -95,10 +95,8 @@ def test_tracks_reproject(out):
 def test_the_mesh(sequence, tmp_path, omega):
     open3d = pytest.importorskip("open3d")
     assert omega("reconstruct", sequence, "--out", tmp_path, "--save", "mesh")[0] == 0
-    mesh, cloud = (
-        open3d.io.read_triangle_mesh(str(tmp_path / "mesh.ply")),
-        open3d.io.read_point_cloud(str(tmp_path / "cloud.ply")),
-    )
+    mesh = open3d.io.read_triangle_mesh(str(tmp_path / "mesh.ply"))
+    cloud = open3d.io.read_point_cloud(str(tmp_path / "cloud.ply"))
     assert len(mesh.triangles) > 5000
     assert np.median(open3d.geometry.PointCloud(mesh.vertices).compute_point_cloud_distance(cloud)) < 0.02
 
@@ -153,7 +151,8 @@ def test_unordered_photographs(tmp_path, omega, indices):
     poses = read_trajectory(tmp_path / "out/trajectory_final.txt")[1]
     assert len(poses) == len(indices)
     rotation, direction = metrics.pair_errors(poses, world.poses)
-    assert (rotation.max() < 2, np.median(direction) < 5) == (True, True)
+    assert rotation.max() < 2
+    assert np.median(direction) < 5
 
 
 def test_unreadable_inputs_get_one_line(tmp_path, refused):
@@ -189,7 +188,8 @@ def test_footage_that_shows_nothing_fails_and_says_why(tmp_path, refused):
 def test_odometry_for_other_stamps_is_not_passed_off_as_metres(sequence, tmp_path, omega):
     (tmp_path / "odometry.txt").write_text("900 0 0 0 0 0 0 1\n900.1 1 0 0 0 0 0 1\n")
     _, said, warned = omega("reconstruct", sequence, "--out", tmp_path, "--odometry", tmp_path / "odometry.txt")
-    assert ("arbitrary unit" in said, "NOT in metres" in warned) == (True, True)
+    assert "arbitrary unit" in said
+    assert "NOT in metres" in warned
 
 
 def test_a_kill_while_writing_leaves_the_old_file(tmp_path):
@@ -204,7 +204,8 @@ def test_a_kill_while_writing_leaves_the_old_file(tmp_path):
 def test_files_of_format_1_still_open():
     folder = ROOT / "tests/data/format-1"
     assert checkpoint.load(folder / "tiny.safetensors").config.width == 16
-    atlas, registers = map_file.load(folder / "map.omap")[0], read_registers(folder / "registers.omega")
+    atlas = map_file.load(folder / "map.omap")[0]
+    registers = read_registers(folder / "registers.omega")
     keyframe = atlas.keyframes[-1]
     pixels = atlas.camera.project(
         tf.apply(tf.invert(keyframe.anchor.pose), atlas.landmarks["point"][keyframe.seen["id"]])
@@ -240,14 +241,17 @@ def test_the_example_without_ros(sequence):
 def test_real_hand_held_footage(omega, options, live, final):
     scores = json.loads(omega("evaluate", shared("data/sequences/tum_fr1_xyz"), "--json", "--quick", *options)[1])
     assert scores["placed"] >= 0.95 * scores["frames"]
-    assert (scores["ate"]["live"] <= live, scores["ate"]["final"] <= final) == (True, True)
-    assert (scores["depth"]["one_scale"]["abs_rel"] <= 0.07, scores["depth_coverage"] >= 0.8) == (True, True)
+    assert scores["ate"]["live"] <= live
+    assert scores["ate"]["final"] <= final
+    assert scores["depth"]["one_scale"]["abs_rel"] <= 0.07
+    assert scores["depth_coverage"] >= 0.8
     assert abs(scores.get("scale_error", 0)) < 0.05
 
 
 def test_a_real_walk_in_large_steps(omega):
     scores = json.loads(omega("evaluate", shared("data/sequences/hololens_000"), "--json", "--quick")[1])
-    assert (scores["placed"] >= 0.8 * scores["frames"], scores["tracking_within_3_percent"] >= 0.95) == (True, True)
+    assert scores["placed"] >= 0.8 * scores["frames"]
+    assert scores["tracking_within_3_percent"] >= 0.95
 
 
 @pytest.mark.parametrize("name", ["tum_fr3_cabinet_sparse", "kitti_clip1"])

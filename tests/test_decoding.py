@@ -46,7 +46,8 @@ YUV = ["yuv422", "yuv422_yuy2", "uyvy", "yuyv", "nv12", "nv21"]
 
 @pytest.mark.parametrize("encoding", [name + bits for name in NAMES for bits in ("8", "16")] + YUV)
 def test_a_chart_keeps_its_colours_whatever_the_padding_and_byte_order(encoding):
-    packed, rng = decode_image(image(encoding, encode(encoding))), np.random.default_rng(len(encoding))
+    packed = decode_image(image(encoding, encode(encoding)))
+    rng = np.random.default_rng(len(encoding))
     np.testing.assert_allclose(packed[24::48, 32::64].astype(int), COLOURS, atol=3)
     for padding in rng.integers(1, 40, 4):
         np.testing.assert_array_equal(

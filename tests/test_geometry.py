@@ -73,9 +73,11 @@ def test_any_lens_becomes_a_centred_pinhole(model, size):
 
 @pytest.mark.parametrize("model", LENSES)
 def test_a_plane_stays_flat_both_ways(model):
-    lens, normal = Calibration(230, 230, 190, 110, LENSES[model], model), np.array([0.3, -0.4, 1])
+    lens = Calibration(230, 230, 190, 110, LENSES[model], model)
+    normal = np.array([0.3, -0.4, 1])
     rays = lens.rays(np.mgrid[:240, :320][::-1].reshape(2, -1).T)
-    rectifier, raw = Rectifier((320, 240), lens, SMALL), (2 / (rays @ normal)).reshape(240, 320).astype(np.float32)
+    rectifier = Rectifier((320, 240), lens, SMALL)
+    raw = (2 / (rays @ normal)).reshape(240, 320).astype(np.float32)
     depth = rectifier.rectify_depth(raw)
     assert np.isnan(depth).any()
     assert np.nanpercentile(np.abs(rectifier.camera.unproject(depth) @ normal - 2), 99) < 0.01
@@ -86,7 +88,9 @@ def test_a_plane_stays_flat_both_ways(model):
 @seeds
 def test_binning_and_a_region_keep_a_point_in_place(seed):
     rng = np.random.default_rng(seed)
-    binning, corner, point = rng.choice([1, 2, 4], 2), 4 * rng.integers(20, 60, 2), np.array([0.1, -0.05, 1])
+    binning = rng.choice([1, 2, 4], 2)
+    corner = 4 * rng.integers(20, 60, 2)
+    point = np.array([0.1, -0.05, 1])
     k = [1000, 0, 640, 0, 1010, 470, 0, 0, 1]
     lens = from_camera_info((1280, 960), k, [0] * 12, [], "", tuple(binning), (*corner, 800, 600))
     on_sensor = np.array([740, 470 - 50.5])
@@ -115,7 +119,8 @@ def test_a_calibration_for_another_size_is_scaled_or_named():
 
 
 def test_the_frame_tree_joins_through_a_common_ancestor():
-    tree, (a, b, c) = FrameTree(), tf.from_step(np.random.default_rng(0).normal(size=(3, 6)))
+    tree = FrameTree()
+    a, b, c = tf.from_step(np.random.default_rng(0).normal(size=(3, 6)))
     for edge in [
         ("footprint", "base", a),
         ("footprint", "mast", b),

@@ -129,10 +129,8 @@ def test_a_phone_video_is_turned_upright(tmp_path, clip, degrees):
         stream = container.add_stream("mpeg4", 30, bit_rate=10**8)
         stream.height, stream.width = stored.shape[:2]
         container.mux(stream.encode(av.VideoFrame.from_ndarray(stored, "rgb24")) + stream.encode())
-    data, (cos, sin) = (
-        bytearray((tmp_path / "phone.mp4").read_bytes()),
-        np.round([f(np.radians(degrees)) for f in (np.cos, np.sin)]),
-    )
+    data = bytearray((tmp_path / "phone.mp4").read_bytes())
+    cos, sin = np.round([f(np.radians(degrees)) for f in (np.cos, np.sin)])
     matrix = data.index(b"tkhd") + 44  # the track's display matrix, which turns anticlockwise by `degrees`
     data[matrix : matrix + 20] = (np.array([cos, -sin, 0, sin, cos]) * 65536).astype(">i4").tobytes()
     (tmp_path / "phone.mp4").write_bytes(data)

@@ -83,12 +83,11 @@ def test_odometry_is_continuous_across_a_loop_and_its_covariance_covers_its_erro
         assert estimate.metric or estimate.motion is None
         motions |= {index: estimate.motion} if estimate.motion else {}
     indices = np.array(list(motions))
-    poses, true_steps = (
-        np.array([motion.pose for motion in motions.values()]),
-        tf.invert(world.poses[indices - 1]) @ world.poses[indices],
-    )
+    poses = np.array([motion.pose for motion in motions.values()])
+    true_steps = tf.invert(world.poses[indices - 1]) @ world.poses[indices]
     assert tf.length(tf.invert(true_steps[1:]) @ tf.invert(poses[:-1]) @ poses[1:]).max() < 0.03
-    twists, truth = np.array([motion.twist for motion in motions.values()]), tf.to_step(true_steps)
+    twists = np.array([motion.twist for motion in motions.values()])
+    truth = tf.to_step(true_steps)
     truth[:, :3] = np.einsum("ni,nij->nj", truth[:, :3], tf.from_step(truth / 2)[:, :3, :3])
     sigmas = np.sqrt([np.diag(motion.twist_covariance) for motion in motions.values()])
     assert np.mean(np.abs(twists - 10 * truth) < 2 * sigmas) > 0.9

@@ -35,8 +35,10 @@ def released_file(folder, width, text=True):
 @pytest.mark.parametrize("width", [128, pytest.param(1024, marks=pytest.mark.slow)])
 @torch.no_grad()
 def test_matches_the_authors_outputs(tmp_path, width):
-    expected, source = np.load(DATA / "expected.npz"), catalogue.find(released_file(tmp_path, width))
-    assert (source.config.resolution, source.config.trusted_cameras) == (256, True)
+    expected = np.load(DATA / "expected.npz")
+    source = catalogue.find(released_file(tmp_path, width))
+    assert source.config.resolution == 256
+    assert source.config.trusted_cameras
     images = torch.from_numpy(stand_in.images())
     layouts = {
         "released": source.config,

@@ -129,15 +129,17 @@ def test_every_output_agrees_with_the_others(rig):
     ]
     head, cloud = header(world.frames[-1].stamp, "omega_camera"), rig.last("pointcloud")
     assert all((message.header, message.width, message.height) == (head, 256, 192) for message in on_grid)
-    assert (cloud.header, rig.last("registers").header, cloud.is_dense) == (head, head, True)
+    assert cloud.header == head
+    assert rig.last("registers").header == head
+    assert cloud.is_dense
     assert [(field.name, field.offset, field.datatype) for field in cloud.fields] == [
         (n, 4 * i, PointField.FLOAT32) for i, n in enumerate(["x", "y", "z", "rgb"])
     ]
-    depth, colour, k = messages.decode_depth(on_grid[0]), messages.decode_image(on_grid[1]), on_grid[3].k.reshape(3, 3)
-    rows, raw = (
-        np.frombuffer(cloud.data, np.float32).reshape(-1, 4),
-        np.frombuffer(cloud.data, np.uint8).reshape(-1, 16),
-    )
+    depth = messages.decode_depth(on_grid[0])
+    colour = messages.decode_image(on_grid[1])
+    k = on_grid[3].k.reshape(3, 3)
+    rows = np.frombuffer(cloud.data, np.float32).reshape(-1, 4)
+    raw = np.frombuffer(cloud.data, np.uint8).reshape(-1, 16)
     u, v = np.round((rows[:, :3] @ k.T)[:, :2] / rows[:, 2:3]).astype(int).T
     assert len(rows) == np.isfinite(depth).sum() > 40_000
     np.testing.assert_array_equal(rows[:, 2], depth[v, u])
@@ -145,20 +147,16 @@ def test_every_output_agrees_with_the_others(rig):
     assert edges(rig) == {("omega_map", "omega_camera")}
     np.testing.assert_allclose(matrix(rig.received["pose"][0])[2], [*world.poses[0, 2, :3], 0], atol=0.06)
     assert {to_array(message).shape for message in rig.received["registers"]} == {(16, 768)}
-    assert (rig.last("status").metric, rig.received["odometry"], rig.last("map").header.frame_id) == (
-        False,
-        [],
-        "omega_map",
-    )
+    assert not rig.last("status").metric
+    assert rig.received["odometry"] == []
+    assert rig.last("map").header.frame_id == "omega_map"
     assert len(cloud_from_message(rig.last("map")).points) > 5000
     assert rig.last("/diagnostics").status[0].name == "/omega/reconstruct"
 
 
 def drive_with_wheels(rig, world):
-    mount, odom = (
-        tf.from_step(np.array([0.3, 0, 0.8, 0, 0.15, 0])) @ tf.BODY_FROM_OPTICAL,
-        rig.node.create_publisher(Odometry, "/omega/odom", 10),
-    )
+    mount = tf.from_step(np.array([0.3, 0, 0.8, 0, 0.15, 0])) @ tf.BODY_FROM_OPTICAL
+    odom = rig.node.create_publisher(Odometry, "/omega/odom", 10)
     static = rig.node.create_publisher(
         TFMessage, "/tf_static", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     )
@@ -178,13 +176,16 @@ def test_wheels_make_it_metric_and_no_frame_gets_a_second_parent(rig):
     world = worlds.drive().pick(range(30))
     rig.up("odometry", "/tf", "depth/image")
     drive_with_wheels(rig, world)
-    status, odometry, depth = rig.last("status"), rig.last("odometry"), rig.last("depth/image")
-    assert (status.metric, status.scale_source, status.up_source, status.epoch) == (True, "odom", "mount", 1)
-    assert (depth.header.frame_id, odometry.header.frame_id, odometry.child_frame_id) == (
-        CAMERA_FRAME,
-        "omega_odom",
-        CAMERA_FRAME,
-    )
+    status = rig.last("status")
+    odometry = rig.last("odometry")
+    depth = rig.last("depth/image")
+    assert status.metric
+    assert status.scale_source == "odom"
+    assert status.up_source == "mount"
+    assert status.epoch == 1
+    assert depth.header.frame_id == CAMERA_FRAME
+    assert odometry.header.frame_id == "omega_odom"
+    assert odometry.child_frame_id == CAMERA_FRAME
     assert edges(rig) == {("omega_map", "omega_camera"), (CAMERA_FRAME, "omega_map"), (CAMERA_FRAME, "omega_odom")}
     assert np.nanmedian(
         messages.decode_depth(depth) / cv2.resize(world.pictures[-1].depth, (256, 192))
@@ -211,7 +212,8 @@ def test_map_to_odom_is_opt_in(rig):
 
 
 def test_a_depth_hint_makes_it_metric(rig):
-    world, hints = worlds.drive().pick([0] * 3), rig.node.create_publisher(Image, "/omega/depth_hint", 10)
+    world = worlds.drive().pick([0] * 3)
+    hints = rig.node.create_publisher(Image, "/omega/depth_hint", 10)
     rig.up()
     hints.publish(image_message(header(world.frames[0].stamp, CAMERA_FRAME), world.pictures[0].depth[::4, ::4].copy()))
     rig.spin(0.2)
@@ -235,16 +237,15 @@ def test_bad_frames_are_counted_and_the_next_good_one_works(rig):
     assert "'32FC1' is a depth image" in rig.logged()
     rig.step([replace(frames[4], image=0 * frames[4].image)])
     assert (rig.last("status").state, stamp_of(rig.last("status"))) == ("lost", frames[4].stamp)
-    assert (rig.last("pointcloud").width, rig.last("pointcloud").row_step, len(rig.last("pointcloud").fields)) == (
-        0,
-        0,
-        4,
-    )
+    assert rig.last("pointcloud").width == 0
+    assert rig.last("pointcloud").row_step == 0
+    assert len(rig.last("pointcloud").fields) == 4
     rig.step(frames[5:6])
     assert (rig.last("status").state, rig.last("status").epoch) == ("tracking", 0)
     for index, encoding in enumerate(["yuv422_yuy2", "bayer_rggb16", "nv12", "bgra8"]):
         rows = np.pad(encode(encoding).reshape(len(encode(encoding)), -1).view(np.uint8), ((0, 0), (0, 6)))
-        head, count = header(frames[10 + index].stamp, CAMERA_FRAME), len(rig.received["depth/color"])
+        head = header(frames[10 + index].stamp, CAMERA_FRAME)
+        count = len(rig.received["depth/color"])
         rig.images.publish(
             Image(
                 header=head,
@@ -263,7 +264,8 @@ def test_bad_frames_are_counted_and_the_next_good_one_works(rig):
 
 
 def test_calibration_that_is_absent_invalid_contradictory_and_late(rig):
-    frames, seen = [replace(frame, calibration=None) for frame in worlds.drive().frames[:5]], []
+    frames = [replace(frame, calibration=None) for frame in worlds.drive().frames[:5]]
+    seen = []
     rig.up()
     rig.hold(frames[0], lambda: rig.received["registers"])
     zeros, wide, good = (camera_info(header(0, ""), worlds.LENS) for _ in range(3))
@@ -285,7 +287,8 @@ def test_a_compressed_topic_with_no_stamps(rig):
     rig.log = rig.enter_context((rig.folder / "node.log").open("wb"))
     rig.start(log=rig.log, image="/camera/image_raw/compressed")
     rig.listen("status", "pose")
-    data, start = array("B", cv2.imencode(".jpg", worlds.drive().frames[0].image)[1].tobytes()), rig.now()
+    data = array("B", cv2.imencode(".jpg", worlds.drive().frames[0].image)[1].tobytes())
+    start = rig.now()
     rig.infos.publish(camera_info(header(0, ""), worlds.LENS))
 
     def published():
@@ -320,7 +323,8 @@ def test_a_silent_topic_is_named_with_those_that_exist_and_status_recovers(rig):
 
 
 def test_a_looping_bag_under_a_fast_clock_repeats_itself(rig):
-    clock, frames = rig.node.create_publisher(Clock, "/clock", 10), worlds.drive().frames[:12]
+    clock = rig.node.create_publisher(Clock, "/clock", 10)
+    frames = worlds.drive().frames[:12]
     rig.node.create_timer(
         0.001, lambda: clock.publish(Clock(clock=time_message(frames[len(rig.received["registers"]) % 12].stamp)))
     )
@@ -336,7 +340,8 @@ def test_live_registers_equal_offline_ones_and_nothing_crosses_a_reset(rig, clip
     bag = write_bag(rig.folder / "bag", clip[::2])
     options = ["--save", "registers", "--window-rule", "stamps", "--window", 8, "--window-period", 0.2]
     assert omega("reconstruct", bag, "--out", rig.folder, *options)[0] == 0
-    stored, frames = read_registers(rig.folder / "registers.omega"), list(open_footage(bag).frames)
+    stored = read_registers(rig.folder / "registers.omega")
+    frames = list(open_footage(bag).frames)
     offline = {int(record["stamp"]): record for record in stored.records}
     rig.up(window_rule="stamps", window_period=0.2)
     rig.step(frames[:1])
@@ -398,10 +403,8 @@ def test_the_lifecycle_and_parameter_validation(rig):
     rig.up(camera_height=0)
     assert "unconfigured" in set_to("window", 4).reason
     assert change(Transition.TRANSITION_DEACTIVATE, Transition.TRANSITION_CLEANUP) == [True, True]
-    assert ("from 2 to 64" in set_to("window", 1).reason, "of type int" in set_to("window", "four").reason) == (
-        True,
-        True,
-    )
+    assert "from 2 to 64" in set_to("window", 1).reason
+    assert "of type int" in set_to("window", "four").reason
     assert set_to("model", "absent").successful
     assert change(Transition.TRANSITION_CONFIGURE) == [False]
     assert set_to("model", "omega-small").successful
@@ -427,10 +430,8 @@ def test_two_cameras_share_no_topic_or_frame(rig):
 def test_a_text_head_publishes_its_embedding(rig, tiny):
     rig.up("scene_embedding", model=tiny["mixed"], backend="torch")
     rig.step(worlds.drive().frames[:2])
-    assert (len(rig.last("scene_embedding").data), np.linalg.norm(rig.last("scene_embedding").data)) == (
-        24,
-        pytest.approx(1, abs=1e-3),
-    )
+    assert len(rig.last("scene_embedding").data) == 24
+    assert np.linalg.norm(rig.last("scene_embedding").data) == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -459,7 +460,9 @@ def test_a_bad_parameter_gets_one_line(rig, setting, words):
         text=True,
         timeout=60,
     )
-    assert (done.returncode, done.stderr.count("\n"), words in done.stderr) == (1, 1, True)
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1
+    assert words in done.stderr
 
 
 def test_the_yaml_lists_every_parameter_at_its_default(rig):

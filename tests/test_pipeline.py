@@ -79,12 +79,10 @@ def test_the_focal_length_is_found_and_is_a_guess_until_then():
     cropped = World(world.poses, [replace(picture, depth=picture.depth[36:-36, 48:-48]) for picture in world.pictures])
     run, results = play(frames, Oracle(cropped))
     first, last = results[0].estimate, results[-1].estimate
-    assert (first.intrinsics, first.state, last.intrinsics, last.state) == (
-        "guessed",
-        State.DEGRADED,
-        "estimated",
-        State.TRACKING,
-    )
+    assert first.intrinsics == "guessed"
+    assert first.state == State.DEGRADED
+    assert last.intrinsics == "estimated"
+    assert last.state == State.TRACKING
     assert run.sessions[0].atlas.camera.fx == pytest.approx(400, rel=0.02)
 
 
@@ -129,11 +127,9 @@ def test_one_window_of_nan_harms_nothing_else():
         return replace(prediction, depth=prediction.depth * np.nan) if hit else prediction
 
     run, results = play(world.frames, Oracle(world, spoil=spoil))
-    assert (results[12].estimate.state, results[12].prediction, len(results[12].cloud.points)) == (
-        State.DEGRADED,
-        None,
-        0,
-    )
+    assert results[12].estimate.state == State.DEGRADED
+    assert results[12].prediction is None
+    assert len(results[12].cloud.points) == 0
     assert states(run)[14:] == [State.DEGRADED] + [State.TRACKING] * 25
     assert world.errors(run)[0].max() < 0.005 * world.length
 
@@ -156,7 +152,8 @@ def test_parked_while_someone_walks_past():
     world = worlds.film(scene, poses)
     assert max(picture.moving.mean() for picture in world.pictures) > 0.12
     run, results = play(world.frames, Oracle(world))
-    scale, parked = world.errors(run)[1], np.array([result.estimate.pose for result in results[10:]])
+    scale = world.errors(run)[1]
+    parked = np.array([result.estimate.pose for result in results[10:]])
     assert scale * tf.length(tf.invert(parked[0]) @ parked).max() < 0.01
     assert tf.angle(tf.invert(parked[0]) @ parked).max() < np.radians(0.2)
     assert np.nanmedian(results[-1].depth / results[10].depth) == pytest.approx(1, abs=0.01)
@@ -244,7 +241,10 @@ def test_the_same_schedule_gives_the_same_output_on_a_worker():
 @pytest.mark.parametrize("delay", [2, 8])
 def test_poses_keep_coming_while_results_arrive_late(delay):
     world = drive().pick(range(90))
-    reconstructor, pending, poses, clouds = Reconstructor(Settings(), Oracle(world)), None, {}, []
+    reconstructor = Reconstructor(Settings(), Oracle(world))
+    pending = None
+    poses = {}
+    clouds = []
     for index, frame in enumerate(world.frames):
         poses[index] = reconstructor.track(frame).pose
         if index % delay == 0:

@@ -86,7 +86,8 @@ def train(omega, tmp_path):
 def assert_consistent(sample, least=0.3):
     """The first frame's points land on the same depth and colour in the last."""
     height, width = sample.depth.shape[1:]
-    camera, known = Pinhole(width, height, *sample.focal), np.isfinite(sample.depth[0]) & (sample.depth[0] > 0)
+    camera = Pinhole(width, height, *sample.focal)
+    known = np.isfinite(sample.depth[0]) & (sample.depth[0] > 0)
     points = tf.apply(
         tf.invert(sample.poses[-1]) @ sample.poses[0], camera.unproject(np.where(known, sample.depth[0], 0))[known]
     )
@@ -156,12 +157,11 @@ def test_the_end_of_a_recording_is_held_out(tum):
 def test_the_loss_is_least_at_the_truth(causal):
     source = open_source(Data(path="rendered"), labels=True)
     batch = stack([source.sample(np.random.default_rng(seed), 3, (128, 96), False) for seed in (1, 2, 3, 5)])
-    targets, generator = losses.true_targets(batch, causal), torch.Generator().manual_seed(0)
+    targets = losses.true_targets(batch, causal)
+    generator = torch.Generator().manual_seed(0)
     assert targets.depth.isinf().any()
-    depth, places_ = (
-        targets.depth.clamp(max=1000),
-        losses.in_first_camera(targets.cameras, targets.depth.clamp(max=1000), 16),
-    )
+    depth = targets.depth.clamp(max=1000)
+    places_ = losses.in_first_camera(targets.cameras, targets.depth.clamp(max=1000), 16)
     tokens = torch.sin(
         places_ @ torch.randn(3, 256, generator=generator) * 8 + 6 * torch.rand(256, generator=generator)
     ).unflatten(2, (6, 8))
@@ -194,12 +194,10 @@ def test_distillation_wins_back_what_switching_the_layout_costs(teacher, train, 
     assert report["before"]["abs_rel"] > 0.01
     assert report["after"]["loss"] < 0.5 * report["before"]["loss"]
     config = catalogue.find(report["model"]).config
-    assert (config.all_register, config.causal, config.licence, config.trusted_cameras) == (
-        True,
-        False,
-        "Teacher's",
-        False,
-    )
+    assert config.all_register
+    assert not config.causal
+    assert config.licence == "Teacher's"
+    assert not config.trusted_cameras
 
 
 def test_a_smaller_causal_student_from_video_runs_on_an_engine(teacher, train, omega, tmp_path):
@@ -207,7 +205,9 @@ def test_a_smaller_causal_student_from_video_runs_on_an_engine(teacher, train, o
     options = "--preset small --causal --steps 40 --learning-rate 3e-3"
     report = train("distill", "--teacher", teacher["model"], "--data", CLIP, "--sizes", sizes, *options.split())
     config = catalogue.find(report["model"]).config
-    assert (config.causal, config.width, config.licence) == (True, 16, "Teacher's AND Own")
+    assert config.causal
+    assert config.width == 16
+    assert config.licence == "Teacher's AND Own"
     assert report["after"]["loss"] < report["before"]["loss"]
     assert "matches PyTorch" in omega("build-engine", "--model", report["model"], "--precision", "float32")[1]
 
@@ -232,7 +232,8 @@ def test_adapting_on_the_start_of_a_recording_improves_the_rest(teacher, tum, tr
     options = f"--train {part} --steps 70 --pool 15 --learning-rate 2e-3"
     report = train("supervised", "--model", teacher["model"], "--data", tum, *options.split())
     assert report["after"]["loss"] < 0.95 * report["before"]["loss"]
-    before, after = load_file(teacher["model"]), checkpoint.load(report["model"]).state_dict()
+    before = load_file(teacher["model"])
+    after = checkpoint.load(report["model"]).state_dict()
     assert {name.split(".")[0] for name in before if not before[name].equal(after[name])} == changed
     assert list((tmp_path / "run/tensorboard").glob("events.*"))
     if part == "lora":
@@ -324,7 +325,9 @@ def test_a_bad_sample_is_named_and_skipped(tiny, tmp_path, omega):
         5,
         *SMALL,
     )
-    assert (status, errors.count("skipped a sample"), "1.200000.jpg" in errors) == (0, 1, True)
+    assert status == 0
+    assert errors.count("skipped a sample") == 1
+    assert "1.200000.jpg" in errors
 
 
 def test_a_loss_that_is_not_finite_overwrites_nothing(tiny, tum, tmp_path, refused):
@@ -377,11 +380,9 @@ def test_labels_from_raw_video_are_right_and_can_be_trained_on(engines, tmp_path
 
 def test_the_gpu_kernel_renders_what_the_cpu_does(tmp_path):
     """On a GPU where there is one, and otherwise in Numba's simulator."""
-    scene, camera, pose = (
-        places.room(np.random.default_rng(0)),
-        Pinhole(20, 12, 15, 15),
-        worlds.paths.circuit(2, (0.5, 0.5))[0],
-    )
+    scene = places.room(np.random.default_rng(0))
+    camera = Pinhole(20, 12, 15, 15)
+    pose = worlds.paths.circuit(2, (0.5, 0.5))[0]
     program = f"""
 import pickle, numpy, sys
 from training.rendering.renderer import *
@@ -394,6 +395,7 @@ numpy.savez(r"{tmp_path / "gpu.npz"}", image=picture.image, depth=picture.depth)
     subprocess.run(
         [sys.executable, "-c", program], input=pickle.dumps((scene, camera, pose)), env=environment, check=True
     )
-    want, got = Renderer(made_up_textures(4)).render(scene, camera, pose), np.load(tmp_path / "gpu.npz")
+    want = Renderer(made_up_textures(4)).render(scene, camera, pose)
+    got = np.load(tmp_path / "gpu.npz")
     np.testing.assert_allclose(got["depth"], want.depth, rtol=1e-4)
     np.testing.assert_allclose(got["image"].astype(int), want.image, atol=2)

@@ -22,10 +22,8 @@ def run(stamps, causal, length=5, taken=lambda index: True):
 def test_complete_stamp_windows_are_the_same_on_any_machine(causal, seed):
     """Whenever it starts, however slow its network is, and whichever frames it loses."""
     rng = np.random.default_rng(seed)
-    stamps, length = (
-        1_700_000_000 * SECOND + np.cumsum(rng.uniform(0.031, 0.036, 900) * SECOND).astype(int),
-        2 + seed % 7,
-    )
+    stamps = 1_700_000_000 * SECOND + np.cumsum(rng.uniform(0.031, 0.036, 900) * SECOND).astype(int)
+    length = 2 + seed % 7
     whole = run(stamps, causal, length)
     lossy = stamps[rng.integers(200) :]
     other = run(lossy[rng.random(len(lossy)) > 0.05], causal, length, lambda index: index % 3 == 0)

@@ -59,7 +59,8 @@ def normalised(cameras: Tensor, depth: Tensor, causal: bool) -> Targets:
     """Causal weights take the unit from the first frame alone, since that is all that the first frame can know."""
     frames = slice(1 if causal else None)
     known, filled = _known(depth[:, frames])
-    distances, counted = in_first_camera(cameras[:, frames], filled, 1).norm(dim=-1), known.flatten(2)
+    distances = in_first_camera(cameras[:, frames], filled, 1).norm(dim=-1)
+    counted = known.flatten(2)
     unit = ((distances * counted).sum((1, 2)) / counted.sum((1, 2)).clamp_min(1)).clamp_min(1e-6)[:, None, None]
     return Targets(torch.cat([cameras[..., :3] / unit, cameras[..., 3:]], -1), depth / unit[..., None])
 
@@ -92,7 +93,9 @@ def camera_loss(got: Tensor, want: Tensor) -> Tensor:
 
 def depth_losses(depth: Tensor, confidence: Tensor, want: Tensor) -> dict[str, Tensor]:
     """Confidence learns to be 0.2 over the error of log depth. Sky learns to be far, with no confidence."""
-    (known, filled), log_depth, confidence = _known(want), depth.log(), confidence.clamp(max=MOST_CONFIDENT)
+    known, filled = _known(want)
+    log_depth = depth.log()
+    confidence = confidence.clamp(max=MOST_CONFIDENT)
     error = log_depth - filled.log()
     offset = ((error * known).flatten(1).sum(1) / known.flatten(1).sum(1).clamp_min(1))[:, None, None, None]
     shape, edges = (error - offset).abs(), error.new_zeros(())

@@ -15,7 +15,8 @@ class RunFolder:
     def __init__(self, recipe: Recipe, accelerator: Accelerator) -> None:
         """Refuses a folder that holds another recipe's run."""
         self.path, self.accelerator = recipe.out, accelerator
-        fields, before = recipe.model_dump(mode="json", exclude=FREE_ON_RESUME), self.read("recipe.json") or {}
+        fields = recipe.model_dump(mode="json", exclude=FREE_ON_RESUME)
+        before = self.read("recipe.json") or {}
         if self.last_step() and (
             changed := [name for name in fields if fields[name] != before.get(name, fields[name])]
         ):

@@ -35,14 +35,17 @@ WARM_UP = 0.05
 
 class Trainer:
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.began, self.accelerator = recipe, time.monotonic(), _accelerator(recipe)
+        self.recipe = recipe
+        self.began = time.monotonic()
+        self.accelerator = _accelerator(recipe)
         if recipe.batch % self.accelerator.num_processes:
             raise OmegaError(
                 f"batch ({recipe.batch}) must be a multiple of the {self.accelerator.num_processes} processes"
             )
         self.objective, self.lora = self._build()
         rank, config = (self.accelerator.process_index, self.accelerator.num_processes), self.objective.data_config
-        self.batches, held_out = Batches(recipe, config, False, *rank), Batches(recipe, config, held_out=True)
+        self.batches = Batches(recipe, config, False, *rank)
+        held_out = Batches(recipe, config, held_out=True)
         held_out.sources = held_out.sources if recipe.validation else self.batches.sources
         self.held_out = [held_out[step] for step in range(recipe.validation_steps)]
         self.folder = RunFolder(recipe, self.accelerator)

@@ -28,7 +28,8 @@ class Packed(nn.Module):
 
     def __init__(self, layer: nn.Linear, rows: int) -> None:
         super().__init__()
-        self.weight, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight, rows), layer.bias
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight, rows)
+        self.bias = layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")

@@ -24,7 +24,8 @@ class OnnxRuntime(Compiler):
     name = "onnxruntime cpu"
 
     def __init__(self, threads: int) -> None:
-        self.identity, self.threads = f"{onnxruntime.__version__} {machine.cpu_field('model name')}", threads
+        self.identity = f"{onnxruntime.__version__} {machine.cpu_field('model name')}"
+        self.threads = threads
 
     def precisions(self, stage: str) -> tuple[str, ...]:
         return ("int8", "float32") if stage in ("encode", "fuse") else ("float32",)

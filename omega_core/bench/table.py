@@ -65,10 +65,8 @@ def _layouts(settings: Settings, folder: Path) -> dict[str, Checkpoint]:
         return {
             "causal" if source.config.causal else "all-register" if source.config.all_register else "released": source
         }
-    config, path = (
-        replace(PRESETS["1b"], resolution=512 if choice.device(settings) == "cuda" else 256),
-        folder / "1b.safetensors",
-    )
+    config = replace(PRESETS["1b"], resolution=512 if choice.device(settings) == "cuda" else 256)
+    path = folder / "1b.safetensors"
     torch.manual_seed(0)
     checkpoint.save(Omega(config), path)
     configs = {
@@ -86,7 +84,8 @@ def _apart(*arguments: Any) -> Timing:
 
 def _row(layout: str, plan: Plan, method: str, timing: Timing, plain: Timing, exact: Timing) -> dict[str, Any]:
     assert timing.depth is not None and exact.depth is not None
-    total, flops = sum(timing.seconds), baseline.stage_flops(plan) if timing.stage_calls else {}
+    total = sum(timing.seconds)
+    flops = baseline.stage_flops(plan) if timing.stage_calls else {}
     return {
         "layout": layout,
         "window": plan.frames,

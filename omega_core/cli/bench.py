@@ -30,7 +30,9 @@ def run(args: argparse.Namespace) -> None:
         replace(settings, window=length)  # refuses a bad one
     engines = settings.model != table.STAND_IN and choice.compiler(settings) is not None
     methods = args.methods or [name for name in list(METHODS)[1:] if name != "engine" or engines]
-    facts, rows, out = table.machine_facts(settings), [], sys.stderr if args.json else sys.stdout
+    facts = table.machine_facts(settings)
+    rows = []
+    out = sys.stderr if args.json else sys.stdout
     rates = ", ".join(f"{rate:.0f} GFLOP/s in {precision}" for precision, rate in facts["matrix_gflops"].items())
     print(f"{settings.model} on {facts['processor']} ({rates})\n{HEADING}", file=out)
     for row in table.rows(settings, args.windows, methods, max(args.seconds, 1e-3)):

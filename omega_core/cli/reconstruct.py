@@ -43,10 +43,8 @@ def run(args: argparse.Namespace) -> None:
     if footage.photos and not (args.odometry or args.depth_hint or "registers" in save):
         # One window holds them all. Stamps a nanosecond apart keep the order, and a stray photograph ends nothing.
         photos = connected_order(list(footage.frames))
-        stamps, settings = (
-            [photo.stamp for photo in photos],
-            replace(settings, window=max(2, len(photos)), window_rule="motion"),
-        )
+        stamps = [photo.stamp for photo in photos]
+        settings = replace(settings, window=max(2, len(photos)), window_rule="motion")
         footage = replace(footage, frames=(replace(photo, stamp=index) for index, photo in enumerate(photos)))
     odometry = OdometryLog.of(*tables.read_trajectory(args.odometry)) if args.odometry else OdometryLog()
     hints = tables.read_listing(args.depth_hint) if args.depth_hint else []

@@ -75,7 +75,8 @@ def decode_depth(message: Any) -> np.ndarray:
 
 def _pixels(message: Any, rows: int, sample: str, channels: int) -> np.ndarray:
     """(rows, width, channels) in this machine's byte order, without the padding."""
-    kind, data = np.dtype((">" if message.is_bigendian else "<") + sample), np.frombuffer(message.data, np.uint8)
+    kind = np.dtype((">" if message.is_bigendian else "<") + sample)
+    data = np.frombuffer(message.data, np.uint8)
     row = message.width * channels * kind.itemsize
     if not row or not rows or message.step < row or len(data) < message.step * (rows - 1) + row:
         raise OmegaError(
@@ -93,7 +94,8 @@ def _decompress(message: Any) -> np.ndarray:
     source = message.format.partition(";")[0].strip()
     if "compressedDepth" in message.format or source in DEPTH_ENCODINGS:
         raise OmegaError(f"format '{message.format}' is a depth image, not a picture")
-    data, mosaic = np.frombuffer(message.data, np.uint8), source.startswith("bayer") and source in ENCODINGS
+    data = np.frombuffer(message.data, np.uint8)
+    mosaic = source.startswith("bayer") and source in ENCODINGS
     try:
         with Image.open(io.BytesIO(data.tobytes())) as file:
             check_size(*file.size)

@@ -28,7 +28,9 @@ def close(verifier: Verifier, keyframe: Keyframe, shot: Shot, appearance: np.nda
     points = tf.apply(tf.invert(fix.pose), atlas.landmarks["point"][fix.seen["id"]])
     factor = float(np.median(points[:, 2] / atlas.camera.sample(depth, fix.seen["pixel"])))
     correction = fix.pose @ tf.scaling(factor) @ tf.invert(shot.place.pose)
-    first, last, members = atlas.keyframes.index(old), atlas.keyframes.index(keyframe), atlas.members(keyframe.segment)
+    first = atlas.keyframes.index(old)
+    last = atlas.keyframes.index(keyframe)
+    members = atlas.members(keyframe.segment)
     if old.segment != keyframe.segment:
         atlas.move(members, correction)
         for index in members:

@@ -86,17 +86,13 @@ def load(path: Path) -> tuple[Atlas, str]:
 
 
 def _assemble(header: dict, arrays: dict[str, np.ndarray]) -> Atlas:
-    rows, seen, landmarks = (
-        arrays["keyframes"].astype(_KEYFRAME),
-        arrays["sightings"].astype(SIGHTING),
-        arrays["landmarks"].astype(LANDMARK),
-    )
+    rows = arrays["keyframes"].astype(_KEYFRAME)
+    seen = arrays["sightings"].astype(SIGHTING)
+    landmarks = arrays["landmarks"].astype(LANDMARK)
     patches = arrays["patches"].reshape(len(landmarks), PATCH_SIDE, PATCH_SIDE)
     atlas = Atlas(Pinhole(**header["camera"]), [], landmarks, patches, len(landmarks))
-    atlas.segments, atlas.loops = (
-        [Segment(*fields) for fields in header["segments"]],
-        [(a, b) for a, b in header["loops"]],
-    )
+    atlas.segments = [Segment(*fields) for fields in header["segments"]]
+    atlas.loops = [(a, b) for a, b in header["loops"]]
     references = (seen["id"], len(landmarks)), (landmarks["host"], len(rows)), (rows["segment"], len(atlas.segments))
     if (
         not len(rows)

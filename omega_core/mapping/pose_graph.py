@@ -25,12 +25,15 @@ class Link(NamedTuple):
 
 def relax(atlas: Atlas, members: Sequence[int], link: Link | None = None, scales: Readings | None = None) -> None:
     """Move a segment's keyframes so that a new link, or readings of scale, hold as well as its own shape does."""
-    keyframes, node = [atlas.keyframes[index] for index in members], {index: i for i, index in enumerate(members)}
+    keyframes = [atlas.keyframes[index] for index in members]
+    node = {index: i for i, index in enumerate(members)}
     start = np.array([keyframe.anchor.similarity for keyframe in keyframes])
     a, b, shared = _edges(atlas, members, [(node[a], node[b]) for a, b in atlas.loops if a in node and b in node])
     wanted = tf.invert(start[a]) @ start[b]
     if link is not None:
-        a, b, shared = np.append(a, node[link.old]), np.append(b, node[link.new]), np.append(shared, 200)
+        a = np.append(a, node[link.old])
+        b = np.append(b, node[link.new])
+        shared = np.append(shared, 200)
         wanted = np.concatenate([wanted, link.old_from_new[None]])
     weights = np.sqrt(shared / 100)[:, None] / EDGE_NOISE
     weights[:, :3] /= np.array([keyframe.range for keyframe in keyframes])[b, None]

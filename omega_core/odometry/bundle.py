@@ -33,9 +33,11 @@ class Bundle:
             [keyframe.seen[used] for keyframe, used in zip(self.keyframes, self.used, strict=True)]
         )
         self.starts = np.cumsum([0, *map(np.count_nonzero, self.used)])
-        self.viewer, self.landmark = np.arange(len(self.keyframes)).repeat(np.diff(self.starts)), slots[self.seen["id"]]
+        self.viewer = np.arange(len(self.keyframes)).repeat(np.diff(self.starts))
+        self.landmark = slots[self.seen["id"]]
         self.camera, self.points = atlas.camera, atlas.landmarks["point"][self.ids]
-        self.poses, self.log_scales = atlas.poses([*free, *held]), np.array([k.log_scale for k in self.keyframes])
+        self.poses = atlas.poses([*free, *held])
+        self.log_scales = np.array([k.log_scale for k in self.keyframes])
         self.white = whitening(self.seen["covariance"].astype(np.float64))
         count = len(self.seen)
         self.by_landmark = sparse.csc_matrix(
@@ -52,15 +54,14 @@ class Bundle:
         if not (np.isfinite(self.points).all() and np.isfinite(self.poses).all()):
             return
         landmarks = self.atlas.landmarks
-        self.atlas.camera, landmarks["point"][self.ids], landmarks["covariance"][self.ids] = (
-            self.camera,
-            self.points,
-            covariances,
-        )
+        self.atlas.camera = self.camera
+        landmarks["point"][self.ids] = self.points
+        landmarks["covariance"][self.ids] = covariances
         wrong = np.linalg.norm(self._errors()[1][:, :2], axis=1) > INLIER
         np.subtract.at(landmarks["sightings"], self.seen["id"][wrong], 1)
         for index, keyframe in enumerate(self.keyframes):
-            keyframe.anchor.pose, keyframe.log_scale = self.poses[index].copy(), float(self.log_scales[index])
+            keyframe.anchor.pose = self.poses[index].copy()
+            keyframe.log_scale = float(self.log_scales[index])
             dropped = np.flatnonzero(self.used[index])[wrong[self.starts[index] : self.starts[index + 1]]]
             keyframe.seen = np.delete(keyframe.seen, dropped)
 
@@ -79,7 +80,8 @@ class Bundle:
         prior = (ahead & has_prior) / np.sqrt(1 + errors[:, 2] ** 2)
         white, z = self.white * image[:, None, None], np.maximum(points[:, 2], 1e-6)
         slopes = np.zeros((len(points), 3, 3))
-        slopes[:, :2], slopes[:, 2, 2] = white @ projection_slopes(self.camera, points), prior / (PRIOR_NOISE * z)
+        slopes[:, :2] = white @ projection_slopes(self.camera, points)
+        slopes[:, 2, 2] = prior / (PRIOR_NOISE * z)
         moving = len(points) if self.focal else self.starts[self.free]
         of_keyframe = np.zeros((moving, 3, UNKNOWNS))
         of_keyframe[..., :6] = pose_slopes(slopes[:moving], points[:moving])

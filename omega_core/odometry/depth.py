@@ -38,7 +38,9 @@ def fit_to_landmarks(camera: Pinhole, depth: np.ndarray, points: np.ndarray, noi
 
     The correction is smooth across the image and in depth, so that it does not leak over the edges of things.
     """
-    pixels, log_depth, scale = camera.project(points), np.log(depth), log_scale(camera, depth, points, noise)
+    pixels = camera.project(points)
+    log_depth = np.log(depth)
+    scale = log_scale(camera, depth, points, noise)
     sampled = camera.sample(log_depth, pixels)
     gaps = np.log(points[:, 2]) - sampled - scale
     weights = _weights(noise) / (1 + (gaps / 0.2) ** 4)

@@ -24,11 +24,9 @@ class Gauge:
         if hint is not None and (factor := metres.from_hint(depth, hint)):
             self._depth_source = "depth_hint"
         elif self.camera_height and (floor := metres.find_floor(self.atlas.camera, depth)):
-            self._depth_source, self._floor_up, factor = (
-                "camera_height",
-                pose[:3, :3] @ floor[0],
-                self.camera_height / floor[1],
-            )
+            self._depth_source = "camera_height"
+            self._floor_up = pose[:3, :3] @ floor[0]
+            factor = self.camera_height / floor[1]
         else:
             return False
         keyframe.log_metres = float(np.log(factor * keyframe.anchor.zoom))

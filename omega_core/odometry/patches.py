@@ -41,10 +41,8 @@ def align(
     warped = _sample(patches.reshape(-1, PATCH_SIDE).astype(np.float32), at[0::2].copy(), at[1::2] + rows).reshape(
         -1, side, side
     )
-    slope_x, slope_y = (
-        (warped[:, 1:-1, 2:] - warped[:, 1:-1, :-2]) / 2,
-        (warped[:, 2:, 1:-1] - warped[:, :-2, 1:-1]) / 2,
-    )
+    slope_x = (warped[:, 1:-1, 2:] - warped[:, 1:-1, :-2]) / 2
+    slope_y = (warped[:, 2:, 1:-1] - warped[:, :-2, 1:-1]) / 2
     basis = np.stack([slope_x, slope_y, warped[:, 1:-1, 1:-1]], 1).reshape(count, 3, -1)
     basis -= basis.mean(2, keepdims=True)
     basis /= np.linalg.norm(basis[:, 2], axis=1)[:, None, None] + 1e-3

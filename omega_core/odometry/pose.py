@@ -60,7 +60,8 @@ def fit(
     agree = np.linalg.norm(np.einsum("nij,nj->ni", white, misses), axis=1) < INLIER
     if agree.sum() < FEWEST:
         return None
-    residual, depth = np.median(np.linalg.norm(misses[agree], axis=1)), np.median(points[agree, 2])
+    residual = np.median(np.linalg.norm(misses[agree], axis=1))
+    depth = np.median(points[agree, 2])
     return Fix(
         tf.tidied(pose),
         seen[agree],

@@ -124,7 +124,9 @@ class Tracker:
         fix = self.verifier.glance(shot, seed, reference.grey, self.seen)
         if fix is None or honesty.doubt(fix):
             return False
-        shot.fix, shot.keyframe, shot.place = fix, reference.keyframe, reference.keyframe.anchor.hold(fix.pose)
+        shot.fix = fix
+        shot.keyframe = reference.keyframe
+        shot.place = reference.keyframe.anchor.hold(fix.pose)
         self._before, self.last, self._failures, self._glances = self.last, shot, [], self._glances + 1
         return True
 
@@ -168,7 +170,8 @@ class Tracker:
         fix = guess.unverified(depth)
         self._accept(shot, fix, len(self.atlas.segments) - 1)
         if textured:
-            shot.fix, self._probation = replace(fix, seen=self.seen, covariance=fix.covariance * 1e-4, residual=0.0), 0
+            shot.fix = replace(fix, seen=self.seen, covariance=fix.covariance * 1e-4, residual=0.0)
+            self._probation = 0
             again = len(self.atlas.segments) > 1
             self._judge(shot, "tracking began again, in a new epoch" if again else honesty.doubt(shot.fix))
         return math.log(guess.scale)
@@ -176,7 +179,8 @@ class Tracker:
     def _give_up(self, shot: Shot, guess: recovery.Guess | None, depth: np.ndarray) -> float | None:
         """After a long loss, begin again near where the camera probably is. A loaded map is never left."""
         self._failures = [*self._failures[: ATTEMPTS - 1], shot.stamp]
-        last, patient = self.last, len(self._failures) < ATTEMPTS or shot.stamp - self._failures[0] < PATIENCE
+        last = self.last
+        patient = len(self._failures) < ATTEMPTS or shot.stamp - self._failures[0] < PATIENCE
         if patient or last is None or last.place is None or last.keyframe is None or self.atlas.keyframes[0].frozen:
             return None
         return self._begin(

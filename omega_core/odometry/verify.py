@@ -85,7 +85,8 @@ class Verifier:
         ids = atlas.held_by(nearest, without=rough.seen["id"])
         ids = ids[atlas.landmarks["misses"][ids] <= atlas.landmarks["sightings"][ids] + 1]
         pixels = atlas.camera.project(tf.apply(tf.invert(rough.pose), atlas.landmarks["point"][ids]))
-        wanted, rivals = np.flatnonzero(self._visible(pixels)), np.full(corners.CELLS, atlas.count)
+        wanted = np.flatnonzero(self._visible(pixels))
+        rivals = np.full(corners.CELLS, atlas.count)
         rivals[corners.cells(rough.seen["pixel"])] = rough.seen["id"]
         wanted = wanted[ids[wanted] < rivals[corners.cells(pixels[wanted])]]  # the older landmark has drifted less
         wanted = np.random.default_rng(abs(stamp)).permutation(wanted)[:RETRIED]

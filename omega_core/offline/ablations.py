@@ -21,10 +21,8 @@ class FlatDepth(Network):
         self.config = replace(self.config, trusted_cameras=False)
 
     def predict(self, window: Window, depth: bool = True) -> Prediction:
-        flat, cameras = (
-            np.ones(window.newest.image.shape[:2], np.float32),
-            np.tile([0.0, 0, 0, 0, 0, 0, 1, 1, 1], (len(window.views), 1)),
-        )
+        flat = np.ones(window.newest.image.shape[:2], np.float32)
+        cameras = np.tile([0.0, 0, 0, 0, 0, 0, 1, 1, 1], (len(window.views), 1))
         return Prediction(window, cameras, np.zeros((1, 17, 1)), np.zeros((1, 1, 1)), flat, 2 * flat)
 
 
@@ -50,11 +48,11 @@ class NetworkAlone:
 
 def like_wheels(poses: np.ndarray, seed: int = 0) -> np.ndarray:
     """True poses with a 1% scale error, and noise and heading drift that grow with the distance and the turning."""
-    rng, steps, degraded = np.random.default_rng(seed), tf.to_step(tf.invert(poses[:-1]) @ poses[1:]), [poses[0]]
-    metres, radians = (
-        np.linalg.norm(steps[:, :3], axis=1, keepdims=True),
-        np.linalg.norm(steps[:, 3:], axis=1, keepdims=True),
-    )
+    rng = np.random.default_rng(seed)
+    steps = tf.to_step(tf.invert(poses[:-1]) @ poses[1:])
+    degraded = [poses[0]]
+    metres = np.linalg.norm(steps[:, :3], axis=1, keepdims=True)
+    radians = np.linalg.norm(steps[:, 3:], axis=1, keepdims=True)
     steps[:, :3] = 1.01 * steps[:, :3] + 0.01 * np.sqrt(metres) * rng.normal(size=(len(steps), 3))
     drift = 0.01 * metres + 0.02 * np.sqrt(metres + radians) * rng.normal(size=metres.shape)
     steps[:, 3:] += drift * poses[:-1, 2, :3]

@@ -132,7 +132,8 @@ def _trajectory_scores(run: Run, truth: Truth) -> dict[str, Any]:
     worst = np.maximum(*metrics.pair_errors(got[spaced], want[spaced]))
     scores["pose_auc"] = {str(degrees): metrics.pose_auc(worst, degrees) for degrees in (3, 30)}
     if tracking.any():
-        pieces, own_errors = np.array([id(placed[stamp].segment) for stamp in stamps]), errors.copy()
+        pieces = np.array([id(placed[stamp].segment) for stamp in stamps])
+        own_errors = errors.copy()
         for piece in (pieces == each for each in np.unique(pieces)):  # each has an origin and a unit of its own
             own_errors[piece] = metrics.aligned_errors(got[piece], want[piece])[0] if piece.sum() >= 3 else 0
         scores["tracking_within_3_percent"] = float(np.mean(own_errors[tracking] < 0.03 * length))

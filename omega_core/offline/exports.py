@@ -48,7 +48,8 @@ def write_colmap(piece: Piece, folder: Path) -> None:
             (scratch / part).mkdir(parents=True)
         for number, keyframe in enumerate(keyframes, 1):
             assert keyframe.scan is not None
-            name, camera_from_map = f"{format_stamp(keyframe.stamp)}.jpg", tf.invert(keyframe.anchor.pose)
+            name = f"{format_stamp(keyframe.stamp)}.jpg"
+            camera_from_map = tf.invert(keyframe.anchor.pose)
             (scratch / "images" / name).write_bytes(keyframe.scan.jpeg.tobytes())
             seen = keyframe.seen[counts[keyframe.seen["id"]] >= 2]
             misses = camera.project(tf.apply(camera_from_map, atlas.landmarks["point"][seen["id"]])) - seen["pixel"]
@@ -76,7 +77,8 @@ def write_mesh(piece: Piece, path: Path) -> None:
     """The scans fused as signed distances, by Open3D."""
     import open3d
 
-    view, scans = piece.session.atlas.camera, fusion.snapshot(piece.session.atlas, piece.segment)
+    view = piece.session.atlas.camera
+    scans = fusion.snapshot(piece.session.atlas, piece.segment)
     units = [float(tf.scale_of(scan.place.similarity)) for scan in scans]
     voxel, tensor = 1.5 * voxels.VOXEL * float(np.median(units)), open3d.core.Tensor
     grid = open3d.t.geometry.VoxelBlockGrid(

@@ -94,17 +94,16 @@ class Outputs(ExitStack):
     def _convert_early_depth(self, entries: Iterable[Entry]) -> None:
         """Depth from before the switch to metres is saved in metres too, like its pose."""
         for entry in entries if self._depths else ():
-            path, factor = (
-                Path(self._depths or "") / f"{format_stamp(entry.estimate.stamp)}.npy",
-                tf.scale_of(entry.metric_from_live),
-            )
+            path = Path(self._depths or "") / f"{format_stamp(entry.estimate.stamp)}.npy"
+            factor = tf.scale_of(entry.metric_from_live)
             if factor != 1 and path.exists():
                 np.save(path, np.load(path) * np.float32(factor))
 
     def _summary(
         self, name: str, seconds: float, pieces: list[Piece], points: int, warnings: list[str]
     ) -> dict[str, Any]:
-        reconstructor, estimates = self.run.reconstructor, [entry.estimate for entry in self.run.entries]
+        reconstructor = self.run.reconstructor
+        estimates = [entry.estimate for entry in self.run.entries]
         session = pieces[0].session if pieces else self.run.sessions[-1]
         about, lens = session.atlas.segments[pieces[0].segment] if pieces else None, session.rectifier.raw_grid
         zoom = session.atlas.camera.fx / session.rectifier.camera.fx

@@ -83,10 +83,8 @@ def colmap(folder: Path) -> list[Still]:
     stills = []
     for image in natsorted((image for image in model.images.values() if image.has_pose), key=lambda image: image.name):
         lens, camera = colmap_lens(image.camera), image.cam_from_world().matrix()
-        camera, seen = (
-            tf.compose(camera[:, :3], camera[:, 3]),
-            [point for point in image.points2D if point.has_point3D()],
-        )
+        camera = tf.compose(camera[:, :3], camera[:, 3])
+        seen = [point for point in image.points2D if point.has_point3D()]
         points = tf.apply(camera, np.array([model.points3D[point.point3D_id].xyz for point in seen]).reshape(-1, 3))
         depth = partial(_sparse_depth, np.array([point.xy for point in seen]).reshape(-1, 2), points[:, 2], lens)
         stills.append(
@@ -96,14 +94,13 @@ def colmap(folder: Path) -> list[Still]:
 
 
 def colmap_lens(camera: pycolmap.Camera) -> Calibration:
-    extra, model = [camera.params[index] for index in camera.extra_params_idxs()], camera.model.name
+    extra = [camera.params[index] for index in camera.extra_params_idxs()]
+    model = camera.model.name
     if model not in ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV", "OPENCV_FISHEYE"):
         raise OmegaError(f"COLMAP camera model {model} is not supported: run `colmap image_undistorter` first")
     centre = camera.principal_point_x - 0.5, camera.principal_point_y - 0.5  # COLMAP counts from a pixel's corner
-    distortion, kind = (
-        tuple(map(float, extra + [0] * (4 - len(extra)))),
-        "equidistant" if "FISHEYE" in model else "plumb_bob",
-    )
+    distortion = tuple(map(float, extra + [0] * (4 - len(extra))))
+    kind = "equidistant" if "FISHEYE" in model else "plumb_bob"
     return Calibration(
         camera.focal_length_x, camera.focal_length_y, *centre, distortion, kind, (camera.width, camera.height)
     )
@@ -113,6 +110,7 @@ def _sparse_depth(pixels: np.ndarray, depths: np.ndarray, lens: Calibration) -> 
     """Each point fills one pixel of a small image, so that it survives resampling."""
     assert lens.size is not None
     size = np.array([SPARSE_WIDTH, round(SPARSE_WIDTH * lens.size[1] / lens.size[0])])
-    image, (x, y) = np.zeros(size[::-1], np.float32), np.clip(pixels * size / lens.size, 0, size - 1).astype(int).T
+    image = np.zeros(size[::-1], np.float32)
+    x, y = np.clip(pixels * size / lens.size, 0, size - 1).astype(int).T
     image[y, x] = depths
     return image

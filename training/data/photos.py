@@ -54,10 +54,8 @@ def _look(
     """March each ray to the relief, which is inverse depth. Pixels stretched over an edge get no depth."""
     rays = camera.unproject(np.ones(camera.size[::-1], np.float32)) @ pose[:3, :3].T
     slope, origin = rays[..., :2] / rays[..., 2:], pose[:3, 3]
-    base, shift = (
-        (slope * source.focal + source.centre).astype(np.float32),
-        ((origin[:2] - origin[2] * slope) * source.focal).astype(np.float32),
-    )
+    base = (slope * source.focal + source.centre).astype(np.float32)
+    shift = ((origin[:2] - origin[2] * slope) * source.focal).astype(np.float32)
 
     def at(values: np.ndarray, inverse: np.ndarray, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
         return cv2.remap(values, base + shift * inverse[..., None], None, cv2.INTER_LINEAR, borderMode=border)

@@ -19,14 +19,12 @@ from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
 from training.labelling.adjust import Adjusted, adjust
 
-LEAST_PLACED, VIEW_DEGREES, MOST_DISTORTION, LEAST_DEPTH, LEAST_POINTS, FEWEST_KEYFRAMES = (
-    0.995,
-    (30, 120),
-    0.1,
-    0.05,
-    20,
-    6,
-)
+LEAST_PLACED = 0.995
+VIEW_DEGREES = (30, 120)
+MOST_DISTORTION = 0.1
+LEAST_DEPTH = 0.05
+LEAST_POINTS = 20
+FEWEST_KEYFRAMES = 6
 AGREEMENT, WITNESSES = 0.03, 2
 """Depth is kept where this many other keyframes agree with it to within this share."""
 MEDIAN_DEPTH = 2.0
@@ -43,11 +41,13 @@ def label(frames: Iterable[Frame], reconstructor: Reconstructor, out: Path) -> d
         placed >= LEAST_PLACED and len(pieces) == 1,
         f"{placed:.1%} of its frames were placed, in {len(pieces)} piece(s)",
     )
-    view, scans = pieces[0].session.atlas.camera, fusion.snapshot(pieces[0].session.atlas, pieces[0].segment)
+    view = pieces[0].session.atlas.camera
+    scans = fusion.snapshot(pieces[0].session.atlas, pieces[0].segment)
     _require(len(scans) >= FEWEST_KEYFRAMES, "the camera hardly moves")
     adjusted = adjust(pieces[0], calibrated=run.entries[-1].estimate.intrinsics == "calibrated")
     camera = Pinhole(*view.size, adjusted.lens.fx, adjusted.lens.fy)
-    degrees, distortion = np.degrees(2 * np.arctan(max(view.size) / 2 / camera.fx)), abs(adjusted.lens.distortion[0])
+    degrees = np.degrees(2 * np.arctan(max(view.size) / 2 / camera.fx))
+    distortion = abs(adjusted.lens.distortion[0])
     _require(VIEW_DEGREES[0] <= degrees <= VIEW_DEGREES[1], f"its field of view comes out at {degrees:.0f}°")
     _require(distortion <= MOST_DISTORTION, f"its distortion comes out at {distortion:.2f}: give a calibration")
     depths = _checked_depths(view, camera, scans, adjusted)
@@ -64,7 +64,8 @@ def label(frames: Iterable[Frame], reconstructor: Reconstructor, out: Path) -> d
         "depth_kept": kept,
         "reprojection_error": adjusted.error,
     }
-    unit, stamps = MEDIAN_DEPTH / float(np.nanmedian(depths)), [k.stamp for k in pieces[0].keyframes if k.scan]
+    unit = MEDIAN_DEPTH / float(np.nanmedian(depths))
+    stamps = [k.stamp for k in pieces[0].keyframes if k.scan]
     poses = (tf.rigid_part(tf.scaling(unit) @ pose) for pose in adjusted.poses)
     with replacing(out) as scratch:
         write_tum(scratch, adjusted.lens, stamps, [scan.jpeg for scan in scans], [unit * d for d in depths], poses)

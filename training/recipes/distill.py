@@ -35,7 +35,8 @@ class Distillation(Objective):
         return self._teacher[0].config
 
     def forward(self, batch: Batch, step: int, seeds: list[int]) -> dict[str, Tensor]:
-        taught, output = self._teach(batch), self.predict(self._resized(batch.images), step, seeds)
+        taught = self._teach(batch)
+        output = self.predict(self._resized(batch.images), step, seeds)
         terms = losses.supervised_losses(output, self._targets(taught))
         del terms["matching"]  # the teacher's own tokens say more
         # The student must doubt what the teacher doubts, and not merely where it differs from the teacher.

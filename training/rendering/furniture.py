@@ -9,7 +9,8 @@ from training.rendering.scene import Paint, Pen
 
 def clutter(pen: Pen, x: float, y: float, count: int, size: float = 1.0) -> None:
     for _ in range(count):
-        kind, radius = int(pen.rng.choice([BOX, BOX, ROD, BALL])), pen.between(0.03, 0.13) * size
+        kind = int(pen.rng.choice([BOX, BOX, ROD, BALL]))
+        radius = pen.between(0.03, 0.13) * size
         height = size * (pen.between(0.004, 0.04) if kind == BOX and pen.chance(0.5) else pen.between(0.04, 0.14))
         half = (radius * pen.between(1, 1.8), radius, height) if kind == BOX else (0.7 * radius, 0.7 * radius, height)
         pen.at(pen.between(-x, x), pen.between(-y, y), 0, pen.between(0, 6.3)).solid(
@@ -28,7 +29,8 @@ def table(pen: Pen, paint: Paint) -> None:
     pen.solid(BOX, (0, 0, height - 0.02), (x, y, 0.02), paint)
     legs(pen, 0.85 * x, 0.8 * y, height - 0.03, paint)
     if pen.chance(0.4):
-        screen, width = pen.at(pen.between(-x, x) / 2, -y / 2, height, pen.between(-0.4, 0.4)), pen.between(0.17, 0.3)
+        screen = pen.at(pen.between(-x, x) / 2, -y / 2, height, pen.between(-0.4, 0.4))
+        width = pen.between(0.17, 0.3)
         screen.solid(BOX, (0, 0, 0.08 + 0.68 * width), (width, 0.018, 0.68 * width), pen.paint("picture"), 0.1)
         screen.solid(BOX, (0, -0.04, 0.1), (0.04, 0.02, 0.1), pen.paint("plain", 0.1))
     clutter(pen.at(0, 0, height), 0.8 * x, 0.7 * y, int(pen.rng.integers(1, 9)))
@@ -42,12 +44,10 @@ def chair(pen: Pen, paint: Paint) -> None:
 
 
 def shelf(pen: Pen, paint: Paint) -> None:
-    x, y, height, boards = (
-        pen.between(0.3, 0.8),
-        pen.between(0.13, 0.25),
-        pen.between(1.0, 2.1),
-        int(pen.rng.integers(3, 6)),
-    )
+    x = pen.between(0.3, 0.8)
+    y = pen.between(0.13, 0.25)
+    height = pen.between(1.0, 2.1)
+    boards = int(pen.rng.integers(3, 6))
     for side in (-x, x):
         pen.solid(BOX, (side, 0, height / 2), (0.015, y, height / 2), paint)
     for board in range(boards):

@@ -41,24 +41,21 @@ def wander(scene: Scene, rng: np.random.Generator, frames: int) -> np.ndarray | 
     target = (scene.things[rng.integers(len(scene.things))][1] if scene.things else np.array([0, 0, 1])) + rng.normal(
         0, 0.2, 3
     )
-    distance, yaw = (
-        np.exp(rng.uniform(*np.log((3, 20) if scene.outdoor else (0.7, 4.5)))),
-        np.array(rng.uniform(0, 6.3)),
-    )
+    distance = np.exp(rng.uniform(*np.log((3, 20) if scene.outdoor else (0.7, 4.5))))
+    yaw = np.array(rng.uniform(0, 6.3))
     origin = target - distance * heading(yaw)
     origin[2] = rng.uniform(0.2, 1.7) if mode == "wheels" else rng.uniform(0.8, 2.0)
     pose = looking(origin, heading(yaw, rng.normal(-0.05, 0.1)) if mode == "wheels" else target - origin)
     pose = pose @ tf.from_step(np.array([0, 0, 0, 0, 0, rng.normal(0, 0.02 if mode == "wheels" else 0.15)]))
     pace = min(1, 5 / frames)
-    step, turn = (
-        pace * distance * np.exp(rng.uniform(*np.log([0.012, 0.16]))),
-        pace * np.exp(rng.uniform(*np.log([0.015, 0.22]))),
-    )
+    step = pace * distance * np.exp(rng.uniform(*np.log([0.012, 0.16])))
+    turn = pace * np.exp(rng.uniform(*np.log([0.015, 0.22])))
     spread = np.array([0.6, 0.4, 0.6, 0.6, 0.8, 0.3]) * np.repeat([0.1 * step if mode == "turn" else step, turn], 3)
     twist, wobble, poses = rng.normal(0, spread), rng.uniform(0.1, 0.6), [pose]
     if mode == "wheels":
         up, ahead = pose[2, :3], heading(yaw) @ pose[:3, :3]
-        twist, wobble = np.concatenate([1.3 * step * ahead * rng.choice([1, 1, 1, -1]), rng.normal(0, turn) * up]), 0.05
+        twist = np.concatenate([1.3 * step * ahead * rng.choice([1, 1, 1, -1]), rng.normal(0, turn) * up])
+        wobble = 0.05
     for _ in range(frames - 1):
         orbit = np.array([0, 0, 0, twist[1], -twist[0], 0]) / distance * (mode == "orbit")
         poses.append(poses[-1] @ tf.from_step(twist * ([1, 1, 1, 0.3, 0.3, 0.3] if mode == "orbit" else 1) + orbit))

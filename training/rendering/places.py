@@ -64,7 +64,8 @@ def add_walker(scene: Scene, rng: np.random.Generator, start: np.ndarray, veloci
 
 
 def street(rng: np.random.Generator) -> Scene:
-    width, sky = rng.uniform(3, 12), (rng.uniform(0.5, 1), rng.uniform(0.7, 1), rng.uniform(0.9, 1.2))
+    width = rng.uniform(3, 12)
+    sky = (rng.uniform(0.5, 1), rng.uniform(0.7, 1), rng.uniform(0.9, 1.2))
     sun = rng.normal(0, 100), rng.normal(0, 100), 120.0
     pen = Pen(Scene((25, 0.6 * width), sun, rng.uniform(0.1, 0.9), sky, outdoor=True), rng)
     pen.solid(BOX, (0, 0, -0.1), (200, 200, 0.1), pen.paint("tile"))

@@ -87,7 +87,8 @@ def texel(mips: np.ndarray, level: int, u: float, v: float, channel: int) -> flo
     """Bilinear and mirrored. `mips` holds each level's pixels after those of the larger ones."""
     side = TEXELS >> level
     base = (TEXELS * TEXELS - side * side) * 4 // 3
-    u, v = abs(u - 2 * math.floor(u / 2 + 0.5)) * (side - 1.001), abs(v - 2 * math.floor(v / 2 + 0.5)) * (side - 1.001)
+    u = abs(u - 2 * math.floor(u / 2 + 0.5)) * (side - 1.001)
+    v = abs(v - 2 * math.floor(v / 2 + 0.5)) * (side - 1.001)
     index, u, v = base + int(v) * side + int(u), u - int(u), v - int(v)
     top = mips[index, channel] * (1 - u) + mips[index + 1, channel] * u
     return (top * (1 - v) + (mips[index + side, channel] * (1 - u) + mips[index + side + 1, channel] * u) * v) / 255
@@ -128,9 +129,11 @@ def shade(solids: np.ndarray, view: np.ndarray, mips: np.ndarray, out: np.ndarra
     solid, point = solids[hit], along(at(view, ORIGIN), direction, distance)
     normal, u, v, repeats = surface(solid, point)
     footprint = distance / view[FOCAL] / math.sqrt(abs(dot(normal, direction)) + 0.02) * repeats * TEXELS
-    level, texture = min(max(math.log2(0.8 * footprint), 0.0), 4.99), mips[int(solid[TEXTURE])]
+    level = min(max(math.log2(0.8 * footprint), 0.0), 4.99)
+    texture = mips[int(solid[TEXTURE])]
     for channel in range(3):
-        fine, coarse = texel(texture, int(level), u, v, channel), texel(texture, int(level) + 1, u, v, channel)
+        fine = texel(texture, int(level), u, v, channel)
+        coarse = texel(texture, int(level) + 1, u, v, channel)
         pattern = fine + (coarse - fine) * (level - int(level))
         pixel[channel] = pattern * solid[MIX] + solid[COLOUR + channel] * (1 - solid[MIX])
     point = along(point, normal, 2e-3 + 2e-4 * distance)

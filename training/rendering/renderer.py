@@ -71,10 +71,8 @@ def made_up_textures(count: int = 96, seed: int = 0) -> list[np.ndarray]:
         base = rng.uniform(70, 200) + rng.normal(0, 22, 3)
         texture = np.clip(base + np.asarray(grain)[..., None], 0, 255).astype(np.uint8)
         for _ in range((0, 0, 8, 40)[index % 4]):
-            corner, colour = (
-                rng.integers(0, TEXELS, 2),
-                np.clip(base + rng.normal(0, 50) + rng.normal(0, 30, 3), 0, 255),
-            )
+            corner = rng.integers(0, TEXELS, 2)
+            colour = np.clip(base + rng.normal(0, 50) + rng.normal(0, 30, 3), 0, 255)
             outline = corner + rng.integers(-18, 18, (4, 2))
             cv2.fillPoly(texture, [cv2.convexHull(outline.astype(np.int32))], colour.tolist(), cv2.LINE_AA)
         if index % 4 == 2:

@@ -35,7 +35,8 @@ class Scene:
     def clearance(self, points: np.ndarray) -> np.ndarray:
         """Roughly how far each point (N, 3) is from the nearest solid at time 0."""
         rows = np.array(self.rows)
-        axes, half = rows[:, raycast.AXES : raycast.HALF].reshape(-1, 3, 3), rows[:, raycast.HALF : raycast.COLOUR]
+        axes = rows[:, raycast.AXES : raycast.HALF].reshape(-1, 3, 3)
+        half = rows[:, raycast.HALF : raycast.COLOUR]
         local = np.einsum("sij,nsj->nsi", axes, points[:, None] - rows[:, raycast.CENTRE : raycast.AXES])
         return (np.abs(local) - half).max(2).min(1)
 

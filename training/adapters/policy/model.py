@@ -25,7 +25,8 @@ class RegisterProjector(nn.Module):
 
     def __init__(self, register_width: int, policy_width: int, count: int = 16) -> None:
         super().__init__()
-        self.project, self.slots = nn.Linear(register_width, policy_width), learned(0.02, count, policy_width)
+        self.project = nn.Linear(register_width, policy_width)
+        self.slots = learned(0.02, count, policy_width)
         self.register_buffer("mean", torch.zeros(count, register_width))
         self.register_buffer("spread", torch.ones(register_width))
 
@@ -54,7 +55,8 @@ class Policy(nn.Module):
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
         self.config, self.query = config, learned(0.02, 1, 1, config.width)
-        self.projector, self.dropout = RegisterProjector(config.register_width, config.width), nn.Dropout(0.2)
+        self.projector = RegisterProjector(config.register_width, config.width)
+        self.dropout = nn.Dropout(0.2)
         self.blocks = nn.Sequential(*(Block(config.width, 4) for _ in range(config.blocks)))
         self.head = nn.Sequential(nn.LayerNorm(config.width), nn.Linear(config.width, config.actions))
         self.register_buffer("action_mean", torch.zeros(config.actions))

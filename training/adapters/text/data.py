@@ -44,10 +44,8 @@ def moments(frames: Iterator[Frame], config: Config) -> Iterator[tuple[int, np.n
         rectifier, last = None, None
         for frame in frames:
             if frame.stamp // PERIOD != last:
-                rectifier, last = (
-                    rectifier or Rectifier(frame.image.shape[1::-1], frame.calibration, config),
-                    frame.stamp // PERIOD,
-                )
+                rectifier = rectifier or Rectifier(frame.image.shape[1::-1], frame.calibration, config)
+                last = frame.stamp // PERIOD
                 yield frame.stamp, rectifier.for_network(rectifier.rectify(frame.image))
 
     return ((stamp, np.array([before, image])) for (_, before), (stamp, image) in pairwise(views()))
@@ -84,21 +82,17 @@ def rendered(count: int, config: Config, seed: int = 0) -> Iterator[Clip]:
     renderer, (width, height) = Renderer(made_up_textures()), config.input_size(640, 480)
     for index in range(count):
         rng = np.random.default_rng([seed, index])
-        pen, thing, colour = (
-            places.empty_room(rng, (3.5, 3.5)),
-            rng.choice(list(furniture.INDOORS)),
-            rng.choice(list(COLOURS)),
-        )
+        pen = places.empty_room(rng, (3.5, 3.5))
+        thing = rng.choice(list(furniture.INDOORS))
+        colour = rng.choice(list(COLOURS))
         furniture.INDOORS[thing](pen, (*COLOURS[colour], *pen.paint("plain")[3:]))
         origins = rng.uniform(1.7, 2.6) * paths.heading(rng.uniform(0.3, 2.8) + np.array([0, 0.12])) + [
             0,
             0,
             rng.uniform(0.9, 1.6),
         ]
-        poses, camera = (
-            paths.looking(origins, rng.normal([0, 0, 0.7], 0.1) - origins),
-            Pinhole(width, height, 0.85 * width, 0.85 * width),
-        )
+        poses = paths.looking(origins, rng.normal([0, 0, 0.7], 0.1) - origins)
+        camera = Pinhole(width, height, 0.85 * width, 0.85 * width)
         caption = (
             f"a person in {colour}"
             if thing == "person"

@@ -17,7 +17,8 @@ class SentenceEncoder:
         from transformers import AutoModel, AutoTokenizer
 
         try:
-            self.tokenizer, self.model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name).eval()
+            self.tokenizer = AutoTokenizer.from_pretrained(name)
+            self.model = AutoModel.from_pretrained(name).eval()
         except (OSError, ValueError) as error:
             raise OmegaError(f"could not load the sentence encoder {name} ({first_line(error)})") from error
 

@@ -38,10 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     checkpoint.require_suffix(args.out)
-    backbone, encoder = (
-        Network(replace(options.settings(args), window=2, backend="torch")),
-        SentenceEncoder(args.encoder),
-    )
+    backbone = Network(replace(options.settings(args), window=2, backend="torch"))
+    encoder = SentenceEncoder(args.encoder)
     clips = (
         data.captioned(args.captions, backbone.config)
         if args.captions
@@ -55,7 +53,8 @@ def run(args: argparse.Namespace) -> None:
     if len(groups) < 5:
         raise OmegaError(f"only {len(groups)} captioned stretches are half a second long: at least 5 are needed")
     captions, held = sorted({caption for _, caption, _ in examples}), set(groups[::5])
-    tokens, texts = torch.from_numpy(np.array([example[0] for example in examples])), encoder(captions)
+    tokens = torch.from_numpy(np.array([example[0] for example in examples]))
+    texts = encoder(captions)
     labels, is_held = (
         torch.tensor(column) for column in zip(*((captions.index(c), g in held) for _, c, g in examples), strict=True)
     )
@@ -79,10 +78,8 @@ def align(head: TextHead, tokens: Tensor, labels: Tensor, texts: Tensor, steps: 
     """Symmetric InfoNCE, in which clips with the same caption count as matches."""
 
     def loss(rows: Tensor) -> Tensor:
-        logits, same = (
-            head(tokens[rows]) @ texts[labels[rows]].T / TEMPERATURE,
-            (labels[rows, None] == labels[rows]).float(),
-        )
+        logits = head(tokens[rows]) @ texts[labels[rows]].T / TEMPERATURE
+        same = (labels[rows, None] == labels[rows]).float()
         return (
             F.cross_entropy(logits, same / same.sum(1, True)) + F.cross_entropy(logits.T, same / same.sum(1, True))
         ) / 2
