@@ -52,11 +52,12 @@ def error(backend: Backend, stage: str, recorded: Path) -> float:
         with np.load(path) as case:
             inputs, wanted = ([case[name] for name in case if name.startswith(side)] for side in ("in", "out"))
         outputs = backend.run(stage, *inputs)
-        errors += [_error(backend.numpy(got)[: len(want)], want) for got, want in zip(outputs, wanted, strict=True)]
+        errors += [difference(backend.numpy(got)[: len(want)], want) for got, want in zip(outputs, wanted, strict=True)]
     return max(errors, default=np.inf)
 
 
-def _error(got: np.ndarray, want: np.ndarray) -> float:
+def difference(got: np.ndarray, want: np.ndarray) -> float:
+    """As a share of the wanted values' spread."""
     if got.shape != want.shape or not np.isfinite(got).all():
         return np.inf
     return float(np.linalg.norm(got - want) / np.linalg.norm(want - want.mean()))

@@ -56,11 +56,14 @@ class Workshop:
         if not self.may_build:
             raise NotBuilt
 
+        built: list[Engine | str] = []
+
         def build(folder: Path) -> None:
             self._recorded()
             log.info("building %s %s in %s (%s)", self.compiler.name, stage, precision, check.describe(self.plan))
             self._compile(stage, precision, folder)
-            if isinstance(outcome := self._load(stage, precision, folder), str):
+            built.append(outcome := self._load(stage, precision, folder))
+            if isinstance(outcome, str):
                 for path in folder.iterdir():
                     path.unlink()
                 refusal.write_text(outcome)
@@ -71,7 +74,7 @@ class Workshop:
             raise
         except Exception as error:  # not remembered: a full disk or a busy GPU may pass
             return f"could not be built: {first_line(error)}"
-        return refusal.read_text() if refusal.exists() else self._load(stage, precision, entry.folder)
+        return built[0] if built else self._engine(stage, precision)  # another process was building it
 
     def _compile(self, stage: str, precision: str, folder: Path) -> None:
         from omega_core.backends.export import export

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from omega_core.backends import lowering, machine, stages
+from omega_core.backends import inductor, lowering, machine, stages
 from omega_core.backends.base import Array, Backend, Plan
+from omega_core.backends.cuda_graphs import Graphed
 from omega_core.model.network import Omega
 
 
@@ -58,37 +59,9 @@ class FastTorch(PlainTorch):
         if device == "cpu" and lowering.can_pack():
             lowering.pack(network, plan.width * plan.height // 256)
         super().__init__(plan, network, device, f"torch {device} {precision}")
+        if device == "cuda" and network.config.width >= inductor.LEAST_WIDTH:
+            inductor.compile_blocks(network)
+            self.stages |= {name: inductor.Checked(name, self.stages[name], precision) for name in ("encode", "fuse")}
         if device == "cuda":
             pool = torch.cuda.graph_pool_handle()
             self.stages = {name: Graphed(stage, pool) for name, stage in self.stages.items()}
-
-
-class Graphed:
-    """Replays a stage as a CUDA graph, one for each length of window."""
-
-    def __init__(self, stage: Callable[..., Sequence[Tensor]], pool: Array) -> None:
-        self.stage, self.pool = stage, pool
-        self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]] = {}
-
-    def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        length = len(inputs[0])
-        if length not in self.graphs:
-            self.graphs[length] = self._capture([tensor.clone() for tensor in inputs])
-        graph, slots, outputs = self.graphs[length]
-        for slot, tensor in zip(slots, inputs, strict=True):
-            slot.copy_(tensor)
-        graph.replay()
-        return [output.clone() for output in outputs]  # the graphs share memory, so the next replay may overwrite these
-
-    def _capture(self, slots: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]:
-        side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(
-            side
-        ):  # libraries choose kernels and allocate on the first calls, which cannot be captured
-            for _ in range(2):
-                self.stage(*slots)
-        torch.cuda.current_stream().wait_stream(side)
-        with torch.cuda.graph(graph, pool=self.pool, capture_error_mode="thread_local"):
-            outputs = self.stage(*slots)
-        return graph, slots, outputs
