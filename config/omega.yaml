@@ -23,6 +23,8 @@
     mask: ""
     # Metres from the camera to the floor, to take metric scale from. 0 is off.
     camera_height: 0.0
+    # A frame that stays put, such as an arm's base. If set, metres come from /tf, and the odom topic is not read.
+    odom_frame: ""
 
     # Recognise places and close loops.
     loop_closure: true
@@ -35,7 +37,7 @@
 
     # Empty names it after the namespace: omega_map.
     map_frame: ""
-    # Once metric, publish map_frame -> the odom topic's frame, in place of AMCL or another SLAM.
+    # Once metric, publish map_frame -> the robot's odom frame, in place of AMCL or another SLAM.
     publish_map_to_odom: false
     # Configure and activate at start. Set it to false under a lifecycle manager.
     autostart: true

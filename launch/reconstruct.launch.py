@@ -14,6 +14,7 @@ ARGUMENTS = {
     "image": ("/camera/image_raw", "Image topic, or a CompressedImage topic that ends in /compressed"),
     "camera_info": ("", "CameraInfo topic; by default the image topic's sibling"),
     "odom": ("", "Odometry topic that gives metric scale"),
+    "odom_frame": ("", "A fixed frame, such as an arm's base, to take metric scale from /tf; overrides params_file"),
     "depth_hint": ("", "Metric depth topic that gives metric scale"),
     "model": ("", "A name, a file or a Hugging Face repository; overrides params_file"),
     "namespace": ("omega", "Of the node and its topics; its frames are named after it"),
@@ -30,14 +31,14 @@ def nodes(context: LaunchContext) -> list[Node]:
         raise FileNotFoundError(f"params_file {given['params_file']} does not exist")
     namespace = "/" + given.get("namespace", "").strip("/")
     clock = {"use_sim_time": given["use_sim_time"].lower() in ("true", "1")} if "use_sim_time" in given else {}
-    model = {"model": ParameterValue(given["model"], value_type=str)} if "model" in given else {}
+    names = {name: ParameterValue(given[name], value_type=str) for name in ("model", "odom_frame") if name in given}
     node = Node(
         package="omega_ros",
         executable="omega",
         arguments=["node"],
         name="reconstruct",
         namespace=namespace,
-        parameters=[given["params_file"], clock | model],
+        parameters=[given["params_file"], clock | names],
         remappings=[(name, given[name]) for name in ("image", "camera_info", "odom", "depth_hint") if name in given],
         output="screen",
         on_exit=Shutdown(),

@@ -13,6 +13,7 @@ from omega_core.settings import Settings
 
 @dataclass(frozen=True)
 class NodeSettings(Settings):
+    odom_frame: str = ""
     map_folder: str = "~/.ros/omega_maps"
     map_frame: str = ""
     publish_map_to_odom: bool = False

@@ -1,4 +1,4 @@
-"""Fixed transforms between named frames, as `/tf_static` gives them."""
+"""The newest transforms between named frames, as TF gives them."""
 
 import numpy as np
 
@@ -17,6 +17,10 @@ class FrameTree:
         above_target, above_source = self._ancestors(target), self._ancestors(source)
         common = next((name for name in above_source if name in above_target), None)
         return None if common is None else tf.invert(above_target[common]) @ above_source[common]
+
+    def between(self, target: str, source: str) -> set[str]:
+        """The frames whose transforms from their parents `lookup` goes through."""
+        return self._ancestors(target).keys() ^ self._ancestors(source).keys()
 
     def _ancestors(self, name: str) -> dict[str, np.ndarray]:
         """ancestor_from_frame for the frame and each above it."""

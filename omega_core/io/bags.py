@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,52 +14,87 @@ from omega_core.frame import SECOND, Frame
 from omega_core.geometry.camera import Calibration
 from omega_core.io import messages
 from omega_core.io.footage import Footage
+from omega_core.io.kinematics import Kinematics
+from omega_core.odometry.metres import OdometryLog
 
 log = logging.getLogger("omega")
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[AnyReader]:
-    try:
-        with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
-            yield reader
-    except OmegaError:
-        raise
-    except Exception as error:  # rosbags lets its storage layers' own errors through
-        raise OmegaError(f"{path} is not a readable bag, or is damaged ({first_line(error)})") from error
+class Bag:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._opened() as reader:
+            self.topics = reader.topics
 
+    def messages(self, topic: str, *kinds: str) -> Iterator[Any]:
+        """A message whose header has no stamp gets the time at which it was recorded."""
+        if topic not in self.topics:
+            raise OmegaError(f"{self.path} has no topic {topic}; it has {', '.join(self.topics)}")
+        if self.topics[topic].msgtype not in kinds:
+            raise OmegaError(f"{topic} in {self.path} is {self.topics[topic].msgtype}, not {' or '.join(kinds)}")
+        with self._opened() as reader:
+            for connection, received, raw in reader.messages(reader.topics[topic].connections):
+                message: Any = reader.deserialize(raw, connection.msgtype)
+                if hasattr(message, "header") and not messages.stamp_of(message):
+                    message.header.stamp.sec, message.header.stamp.nanosec = divmod(received, SECOND)
+                yield message
 
-def read_topic(path: Path, topic: str) -> Iterator[Any]:
-    """Messages that have headers. One with no stamp gets the time at which it was recorded."""
-    with _opened(path) as reader:
-        if topic not in reader.topics:
-            raise OmegaError(f"{path} has no topic {topic}; it has {', '.join(reader.topics)}")
-        for connection, received, raw in reader.messages(reader.topics[topic].connections):
-            message: Any = reader.deserialize(raw, connection.msgtype)
-            if not messages.stamp_of(message):
-                message.header.stamp.sec, message.header.stamp.nanosec = divmod(received, SECOND)
-            yield message
+    def footage(self, topic: str | None = None) -> Footage:
+        """The images of one topic, with the calibration on its sibling `camera_info`, as the node would get them."""
+        topic = self._image_topic(topic)
+        return Footage(self._frames(topic), self.topics[topic].msgcount)
 
+    def camera_motion(self, topic: str | None, odom_topic: str | None, odom_frame: str | None) -> OdometryLog:
+        """From an Odometry topic, or else from `/tf`."""
+        images = self.messages(self._image_topic(topic), *messages.IMAGE_TYPES)
+        with closing(images):  # type: ignore[type-var]
+            camera = next(images).header.frame_id
+        kinematics = Kinematics(OdometryLog(None), odom_frame or "")
+        for message in self.messages("/tf_static", messages.TF_TYPE) if "/tf_static" in self.topics else ():
+            for edge in message.transforms:
+                kinematics.add_edge(edge)
+        if odom_topic:
+            for message in self.messages(odom_topic, messages.ODOMETRY_TYPE):
+                kinematics.add_odometry(message, camera)
+        else:
+            for message in self.messages("/tf", messages.TF_TYPE):
+                kinematics.add_moving(message, camera)
+        if not len(kinematics.log):
+            raise OmegaError(f"nothing on {odom_topic or '/tf'} in {self.path} moves the images' frame '{camera}'")
+        return kinematics.log
 
-def read_bag(path: Path, topic: str | None = None) -> Footage:
-    """The images of one topic, with the calibration on its sibling `camera_info`, as the node would get them."""
-    with _opened(path) as reader:
-        topics = reader.topics
-    images = [name for name, info in topics.items() if info.msgtype in messages.IMAGE_TYPES and info.msgcount]
-    pictures = {name.removesuffix("/compressed") for name in images if "depth" not in name.lower()}
-    if topic is None and len(pictures) == 1:
-        topic = min(name for name in images if name.removesuffix("/compressed") in pictures)
-    if topic is None or topic not in images:
-        raise OmegaError(f"choose an image topic of {path} with --topic: {', '.join(images) or 'it has none'}")
-    info = messages.sibling_camera_info(topic)
-    calibrations = (messages.decode_calibration(message, topic) for message in read_topic(path, info))
-    calibration = next(filter(None, calibrations), None) if info in topics else None
-    return Footage(_frames(path, topic, calibration), topics[topic].msgcount)
-
-
-def _frames(path: Path, topic: str, calibration: Calibration | None) -> Iterator[Frame]:
-    for message in read_topic(path, topic):
+    @contextmanager
+    def _opened(self) -> Iterator[AnyReader]:
         try:
-            yield Frame(messages.stamp_of(message), messages.decode_image(message), calibration)
-        except OmegaError as error:
-            log.warning("skipped a frame: %s", error)
+            with AnyReader([self.path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
+                yield reader
+        except Exception as error:  # rosbags lets its storage layers' own errors through
+            raise OmegaError(f"{self.path} is not a readable bag, or is damaged ({first_line(error)})") from error
+
+    def _image_topic(self, topic: str | None) -> str:
+        images = [name for name, info in self.topics.items() if info.msgtype in messages.IMAGE_TYPES and info.msgcount]
+        pictures = {name.removesuffix("/compressed") for name in images if "depth" not in name.lower()}
+        if topic is None and len(pictures) == 1:
+            topic = min(name for name in images if name.removesuffix("/compressed") in pictures)
+        if topic is None or topic not in images:
+            raise OmegaError(f"choose an image topic of {self.path} with --topic: {', '.join(images) or 'it has none'}")
+        return topic
+
+    def _calibrations(self, topic: str) -> Iterator[tuple[int, Calibration]]:
+        info = messages.sibling_camera_info(topic)
+        for message in self.messages(info, "sensor_msgs/msg/CameraInfo") if info in self.topics else ():
+            if calibration := messages.decode_calibration(message, topic):
+                yield messages.stamp_of(message), calibration
+
+    def _frames(self, topic: str) -> Iterator[Frame]:
+        """Each has the last calibration stamped at or before it; the first frames have the first."""
+        calibrations, calibration = self._calibrations(topic), None
+        following = next(calibrations, None)
+        for message in self.messages(topic, *messages.IMAGE_TYPES):
+            stamp = messages.stamp_of(message)
+            while following and (calibration is None or following[0] <= stamp):
+                calibration, following = following[1], next(calibrations, None)
+            try:
+                yield Frame(stamp, messages.decode_image(message), calibration)
+            except OmegaError as error:
+                log.warning("skipped a frame: %s", error)

@@ -15,6 +15,7 @@ from omega_core.geometry.rectify import check_size
 from omega_core.io.images import to_bytes
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+ODOMETRY_TYPE, TF_TYPE = "nav_msgs/msg/Odometry", "tf2_msgs/msg/TFMessage"
 # OpenCV names a Bayer pattern by its second row, and ROS by its first.
 _BAYER = {
     "rggb": cv2.COLOR_BayerBG2RGB,
@@ -113,9 +114,7 @@ def _decompress(message: Any) -> np.ndarray:
 def decode_calibration(message: Any, image_topic: str) -> Calibration | None:
     """By convention, a topic whose last name has `rect` in it carries images that are already undistorted."""
     roi, name = message.roi, image_topic.removesuffix("/compressed").rpartition("/")[2]
-    k, p, d = (
-        getattr(message, field if hasattr(message, "k") else field.upper()) for field in "kpd"
-    )  # ROS 1 has capitals
+    k, p, d = (getattr(message, field) for field in ("kpd" if hasattr(message, "k") else "KPD"))  # ROS 1 has capitals
     region, binning = (roi.x_offset, roi.y_offset, roi.width, roi.height), (message.binning_x, message.binning_y)
     return from_camera_info(
         (message.width, message.height), k, p, d, message.distortion_model, binning, region, "rect" in name

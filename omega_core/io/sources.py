@@ -18,15 +18,19 @@ def open_footage(path: Path, calibration: Calibration | None = None, topic: str 
     return replace(footage, frames=(replace(frame, calibration=calibration) for frame in footage.frames))
 
 
+def is_bag(path: Path) -> bool:
+    return (path / "metadata.yaml").exists() or path.suffix.lower() in (".bag", ".mcap", ".db3")
+
+
 def _open(path: Path, topic: str | None) -> Footage:
     if not path.exists():
         raise OmegaError(f"{path} does not exist")
     if (path / "rgb.txt").exists():
         return folders.read_tum(path)
-    if (path / "metadata.yaml").exists() or path.suffix.lower() in (".bag", ".mcap", ".db3"):
-        from omega_core.io.bags import read_bag
+    if is_bag(path):
+        from omega_core.io.bags import Bag
 
-        return read_bag(path, topic)
+        return Bag(path).footage(topic)
     if path.is_dir():
         if files := folders.image_files(path):
             return folders.read_images(files)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from omega_core.errors import OmegaError
-from omega_core.frame import SAME_MOMENT, SECOND
+from omega_core.frame import SECOND, same_moment
 from omega_core.geometry import transforms as tf
 
 
@@ -66,9 +66,8 @@ def depth_by_frame(folder: Path) -> dict[int, Path]:
     """The files of a TUM folder's `depth.txt`, by the stamp of the frame taken at the same moment."""
     frames, found = np.array([stamp for stamp, _ in read_listing(folder / "rgb.txt")]), {}
     for stamp, path in read_listing(folder / "depth.txt") if (folder / "depth.txt").exists() and len(frames) else ():
-        nearest = int(frames[np.abs(frames - stamp).argmin()])
-        if abs(nearest - stamp) <= SAME_MOMENT:
-            found[nearest] = path
+        if (frame := same_moment(frames, stamp)) is not None:
+            found[frame] = path
     return found
 
 

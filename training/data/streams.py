@@ -7,14 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from omega_core.frame import SAME_MOMENT, SECOND, Frame
+from omega_core.frame import SECOND, Frame, same_moment
 from omega_core.io import messages
-from omega_core.io.bags import read_topic
+from omega_core.io.bags import Bag
 from omega_core.io.sources import open_footage
 from omega_core.odometry.metres import OdometryLog
 from training.data.recording import Still
 
 LONG_SIDE, DEPTH_LONG_SIDE = 800, 400
+POSE_TYPES = ("geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 
 
 def footage(
@@ -27,13 +28,12 @@ def footage(
     }
     if not (depth_topic and pose_topic and frames):
         return list(frames.values())
-    poses, stamps = OdometryLog(None), np.array(list(frames))
-    for message in read_topic(path, pose_topic):
+    bag, poses, stamps = Bag(path), OdometryLog(None), np.array(list(frames))
+    for message in bag.messages(pose_topic, messages.ODOMETRY_TYPE, *POSE_TYPES):
         pose = getattr(message.pose, "pose", message.pose)
         poses.add(messages.stamp_of(message), messages.decode_pose(pose.position, pose.orientation))
-    for message in read_topic(path, depth_topic):
-        stamp = int(stamps[np.abs(stamps - messages.stamp_of(message)).argmin()])
-        if abs(stamp - messages.stamp_of(message)) <= SAME_MOMENT:
+    for message in bag.messages(depth_topic, "sensor_msgs/msg/Image"):
+        if (stamp := same_moment(stamps, messages.stamp_of(message))) is not None:
             depth = _shrunk(messages.decode_depth(message), DEPTH_LONG_SIDE, cv2.INTER_NEAREST_EXACT).astype(np.float16)
             frames[stamp] = replace(frames[stamp], pose=poses.at(stamp), depth=partial(depth.astype, np.float32))
     return list(frames.values())
