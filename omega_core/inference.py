@@ -1,10 +1,12 @@
 """Running the network on one window after another, without computing any frame twice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from omega_core.backends.base import Array, Backend
+from omega_core.frame import View
 from omega_core.geometry.transforms import invert, rigid_from_quaternion
 from omega_core.model.config import LEADING
 from omega_core.window import Window
@@ -55,15 +57,19 @@ class Predictor:
         self._tokens = backend.zeros(self.plan.frames, LEADING, 2 * self.plan.config.width)
         self._slots = backend.zeros(*self.plan.inputs()["fuse"][1 if self.plan.config.causal else 0][0])
 
+    def prepare(self, keyframes: Sequence[View]) -> None:
+        """Do the work on a window that does not depend on its newest frame."""
+        self._encode(keyframes)
+        for slot, view in enumerate(keyframes if self.plan.config.causal else ()):
+            if self._cached[slot : slot + 1] != [view.id]:
+                self._extend(slot, view.id)
+
     def predict(self, window: Window, depth: bool = True) -> Prediction:
         """`depth=False` skips the dense head."""
-        backend, config = self.backend, self.plan.config
-        self._patches = {
-            view.id: self._patches[view.id] if view.id in self._patches else backend.run("encode", view.image)[0]
-            for view in window.views
-        }
-        ids = list(self._patches)
-        taps = self._extend(ids) if config.causal else self._fuse(ids)
+        backend, config, ids = self.backend, self.plan.config, [view.id for view in window.views]
+        self.prepare(window.views[:-1])
+        self._encode(window.views)
+        taps = self._extend(len(ids) - 1, ids[-1]) if config.causal else self._fuse(ids)
         dense = [backend.numpy(array) for array in backend.run("depth", taps)] if depth else [None, None]
         embedding = self._run_on_window("text", self._tokens, len(ids))[0] if config.text_width else None
         prediction = Prediction(
@@ -80,6 +86,13 @@ class Predictor:
             self._patches, self._cached, self._tokens[:], self._slots[:] = {}, [], 0, 0
         return prediction
 
+    def _encode(self, views: Sequence[View]) -> None:
+        """Frames that have left the window are forgotten."""
+        self._patches = {
+            view.id: self._patches[view.id] if view.id in self._patches else self.backend.run("encode", view.image)[0]
+            for view in views
+        }
+
     def _fuse(self, ids: list[int]) -> Array:
         for slot, key in enumerate(ids):
             self._slots[slot] = self._patches[key][0]
@@ -88,16 +101,12 @@ class Predictor:
         self._tokens[: len(ids)] = tokens[: len(ids)]
         return taps
 
-    def _extend(self, ids: list[int]) -> Array:
-        """Run the frames that follow the part of the window that the cache already holds."""
-        start = 0
-        while start < min(len(self._cached), len(ids) - 1) and self._cached[start] == ids[start]:
-            start += 1
-        for slot in range(start, len(ids)):
-            inputs = self._patches[ids[slot]], self._slots, np.array([slot], np.int32)
-            camera, tokens, taps, entry = self.backend.run("fuse", *inputs)
-            self._cameras[slot], self._tokens[slot], self._slots[slot] = camera[0], tokens[0], entry[0]
-        self._cached = ids
+    def _extend(self, slot: int, key: int) -> Array:
+        """Run one frame after the first `slot` of the cache."""
+        inputs = self._patches[key], self._slots, np.array([slot], np.int32)
+        camera, tokens, taps, entry = self.backend.run("fuse", *inputs)
+        self._cameras[slot], self._tokens[slot], self._slots[slot] = camera[0], tokens[0], entry[0]
+        self._cached[slot:] = [key]
         return taps
 
     def _run_on_window(self, stage: str, slots: Array, count: int) -> list[Array]:

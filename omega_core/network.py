@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -36,12 +36,12 @@ class Network:
         return self._provider.backend.name if self._provider.backend else ""
 
     def predict(self, window: Window, depth: bool = True) -> Prediction:
-        height, width = window.newest.image.shape[:2]
         with self._lock:
-            backend = self._provider.get(Plan(self.config, width, height, self._frames))
-            if self._predictor is None or self._predictor.backend is not backend:
-                self._predictor = Predictor(backend)
-            return self._predictor.predict(window, depth)
+            return self._predictor_for(window.newest).predict(window, depth)
+
+    def prepare(self, keyframes: Sequence[View]) -> None:
+        with self._lock:
+            self._predictor_for(keyframes[0]).prepare(keyframes)
 
     def predict_images(self, images: Iterable[np.ndarray], depth: bool = False) -> Prediction:
         """For a window of images, already at the network's size, that has nothing to do with any other."""
@@ -49,3 +49,10 @@ class Network:
 
     def close(self) -> None:
         self._provider.close()
+
+    def _predictor_for(self, view: View) -> Predictor:
+        height, width = view.image.shape[:2]
+        backend = self._provider.get(Plan(self.config, width, height, self._frames))
+        if self._predictor is None or self._predictor.backend is not backend:
+            self._predictor = Predictor(backend)
+        return self._predictor

@@ -38,7 +38,7 @@ class StaleFrame(OmegaError):
 class Reconstructor:
     """Call `process` on each frame, or its three steps: `track`, then `infer` on `window()`, then `integrate`.
 
-    Only `window` and `infer` may run on another thread.
+    Only `prepare`, `window` and `infer` may run on another thread.
     """
 
     def __init__(self, settings: Settings | None = None, network: Network | None = None) -> None:
@@ -93,10 +93,10 @@ class Reconstructor:
         """The three steps, in order."""
         return self.complete(self.track(frame))
 
-    def complete(self, estimate: Estimate) -> Result:
+    def complete(self, estimate: Estimate, depth: bool = True) -> Result:
         """Run the network on the frame that has just been tracked. Its pose stays the one that `track` gave, if any."""
         window = self.window()
-        result = self.integrate(self.infer(window)) if window else None
+        result = self.integrate(self.infer(window, depth)) if window else None
         assert result is not None, "complete() follows track(), with no worker running"
         live = estimate.pose is not None and estimate.epoch == result.estimate.epoch and result.prediction is not None
         return replace(result, estimate=estimate) if live else result
@@ -109,18 +109,22 @@ class Reconstructor:
         view = View(next(self._ids), frame.stamp, session.rectifier.for_network(image))
         estimate, changed = session.track(shot)
         self._shots[view], self._stamp = shot, frame.stamp
-        self._window.push(view, changed)
-        self.needs_network = (
-            changed or estimate.pose is None or (not estimate.metric and self._hint(frame.stamp) is not None)
-        )
+        needed = session.needs_depth(shot, hinted=self._hint(frame.stamp) is not None)
+        self.needs_network = self._window.push(view, changed, changed or needed).needs_depth
         return estimate
 
     def window(self) -> Window | None:
         """The keyframes and the newest frame, or None if there has been no frame since the last call."""
         return self._window.take()
 
-    def infer(self, window: Window) -> Prediction:
-        return self.network.predict(window)
+    def prepare(self) -> None:
+        """Work ahead on the next window's keyframes, so that its newest frame will not have to wait for that."""
+        if keyframes := self._window.upcoming():
+            self.network.prepare(keyframes)
+
+    def infer(self, window: Window, depth: bool = True) -> Prediction:
+        """`depth=False` skips the dense head wherever no later output depends on it."""
+        return self.network.predict(window, depth or window.needs_depth or bool(self._hints))  # a hint may come late
 
     def integrate(self, prediction: Prediction) -> Result | None:
         """Take in a prediction, however late. None if its window is from before a reset."""

@@ -76,5 +76,10 @@ class Result:
     """Covers weights, preprocessing and window rule: registers are comparable only under one fingerprint."""
 
     @property
+    def skipped_depth(self) -> bool:
+        """Whether `depth` is NaN only because it was not asked for."""
+        return self.prediction is not None and self.prediction.depth is None
+
+    @property
     def cloud(self) -> Cloud:
         return Cloud.from_depth(self.camera, self.depth, self.image)

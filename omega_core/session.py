@@ -77,6 +77,12 @@ class Session:
             self._waiting.append(shot)
         return self._estimate(shot, fresh=True), self._changed(shot)
 
+    def needs_depth(self, shot: Shot, hinted: bool) -> bool:
+        """Whether the depth of a frame that has just been tracked would change the map."""
+        if shot.keyframe is None:
+            return True
+        return self.tracker.unscanned(shot) is not None or self.gauge.could_measure(shot.keyframe, hinted)
+
     def integrate(
         self, shot: Shot, prediction: Prediction | None, window: Sequence[Shot | None], hint: np.ndarray | None
     ) -> tuple[Estimate, np.ndarray]:

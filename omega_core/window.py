@@ -3,7 +3,7 @@
 import statistics
 import threading
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from omega_core.frame import SECOND, View
 from omega_core.settings import Settings
@@ -15,6 +15,8 @@ class Window:
     """Keyframes, oldest first, then the newest frame."""
     complete: bool = True
     """False if another run over the same footage might have had other frames here."""
+    needs_depth: bool = True
+    """Whether later output depends on the newest frame's depth."""
 
     @property
     def newest(self) -> View:
@@ -29,10 +31,17 @@ class SlidingWindow:
         self._lock = threading.Lock()
         self._offered: Window | None = None
 
-    def push(self, view: View, changed: bool) -> None:
-        """`changed` says that the view has moved on enough to deserve a keyframe."""
+    def push(self, view: View, changed: bool, needs_depth: bool = True) -> Window:
+        """`changed` says that the view has moved on enough to deserve a keyframe. A keyframe always needs depth."""
         with self._lock:
-            self._offered = self._advance(view, changed)
+            window = self._advance(view, changed)
+            self._offered = replace(window, needs_depth=window.needs_depth or needs_depth)
+            return self._offered
+
+    def upcoming(self) -> tuple[View, ...]:
+        """The keyframes that the next window will probably begin with."""
+        with self._lock:
+            return self._offered.views[:-1] if self._offered else ()
 
     def take(self) -> Window | None:
         """The window that ends in the newest frame, or None if that has been taken."""
@@ -57,10 +66,14 @@ class MotionWindow(SlidingWindow):
         self._keyframes: tuple[View, ...] = ()
         self._due = False
 
+    def upcoming(self) -> tuple[View, ...]:
+        return self._keyframes
+
     def _advance(self, view: View, changed: bool) -> Window:
         self._due |= changed
         views = (*self._keyframes, view)
-        return Window(views, complete=len(views) >= (min(3, self.length) if self.causal else self.length))
+        complete = len(views) >= (min(3, self.length) if self.causal else self.length)
+        return Window(views, complete, needs_depth=self._due)
 
     def _taken(self, window: Window) -> None:
         if self._due:
@@ -93,7 +106,7 @@ class StampWindow(SlidingWindow):
         if self._last is not None:
             self._gaps.append(view.stamp - self._last)
         self._last = view.stamp
-        return Window((*(keyframe for keyframe, _ in kept), view), complete)
+        return Window((*(keyframe for keyframe, _ in kept), view), complete, needs_depth=opens)
 
     def _periods(self, last: int) -> range:
         """The periods whose keyframes come before a frame. Causal hops fall on multiples, wherever the run began."""

@@ -15,11 +15,13 @@ class Worker:
         self._reconstructor, self._on_ready = reconstructor, on_ready
         self._done: queue.SimpleQueue[Prediction | Exception] = queue.SimpleQueue()
         self._wake, self._stopped = threading.Event(), False
+        self._depth = True
         self._thread = threading.Thread(target=self._run, name="omega-infer", daemon=True)
         self._thread.start()
 
-    def wake(self) -> None:
-        """Call after each `track`."""
+    def wake(self, depth: bool = True) -> None:
+        """Call after each `track`, and say whether anyone wants depth."""
+        self._depth = depth
         self._wake.set()
 
     def results(self) -> Iterator[Result]:
@@ -39,10 +41,14 @@ class Worker:
     def _run(self) -> None:
         while self._wake.wait() and not self._stopped:
             self._wake.clear()
-            if window := self._reconstructor.window():
-                try:
-                    self._done.put(self._reconstructor.infer(window))
-                except Exception as error:
-                    self._done.put(error)
-                if not self._stopped:
-                    self._on_ready()
+            try:
+                if window := self._reconstructor.window():
+                    self._deliver(self._reconstructor.infer(window, self._depth))
+                    self._reconstructor.prepare()
+            except Exception as error:
+                self._deliver(error)
+
+    def _deliver(self, outcome: Prediction | Exception) -> None:
+        self._done.put(outcome)
+        if not self._stopped:
+            self._on_ready()

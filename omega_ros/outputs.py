@@ -40,6 +40,7 @@ TOPICS = {
     "/diagnostics": (DiagnosticArray, 10),
     "/tf": (TFMessage, 100),
 }
+FROM_DEPTH = ("pointcloud", "depth/image", "depth/camera_info", "depth/confidence", "depth/color", "motion_mask")
 
 
 class Outputs:
@@ -54,6 +55,9 @@ class Outputs:
 
     def is_wanted(self, topic: str) -> bool:
         return bool(self.publishers[topic].get_subscription_count())
+
+    def wants_depth(self) -> bool:
+        return any(map(self.is_wanted, FROM_DEPTH))
 
     def send(self, topic: str, build: Callable[[], Any]) -> None:
         if self.is_wanted(topic) and (message := build()) is not None:
@@ -75,15 +79,15 @@ class Outputs:
     def send_result(self, result: Result) -> None:
         head = header(result.estimate.stamp, self.frames.camera(result.estimate))
         prediction = result.prediction
-        confidence = prediction.confidence if prediction and prediction.confidence is not None else np.float32(0)
-        self.send("pointcloud", lambda: cloud_message(head, result.cloud))
         self.send("registers", lambda: prediction and registers_message(head, result))
+        self.send("scene_embedding", lambda: embedding_message(head, result))
+        if result.skipped_depth:
+            return
+        confidence = prediction.confidence if prediction else np.float32(0)
+        self.send("pointcloud", lambda: cloud_message(head, result.cloud))
         self.send("depth/camera_info", lambda: camera_info(head, result.camera))
         self.send("depth/image", lambda: image_message(head, result.depth))
         self.send("depth/confidence", lambda: image_message(head, np.isfinite(result.depth) * confidence))
         self.send("depth/color", lambda: image_message(head, result.image))
-        self.send("scene_embedding", lambda: embedding_message(head, result))
-        self.send(
-            "motion_mask",
-            lambda: None if (mask := self._movers.mask(result)) is None else image_message(head, mask * np.uint8(255)),
-        )
+        if self.is_wanted("motion_mask") and (mask := self._movers.mask(result)) is not None:
+            self.publishers["motion_mask"].publish(image_message(head, mask * np.uint8(255)))

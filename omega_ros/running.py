@@ -3,6 +3,7 @@
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
+from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.reconstructor import Reconstructor
 from omega_core.result import Estimate
@@ -23,13 +24,16 @@ class Running:
         self._reconstructor = reconstructor
         self._settings = settings
         self._complain = Complaints()
-        self._outputs = Outputs(node, Frames(node.get_namespace(), settings.map_frame))
+        frames = Frames(node.get_namespace(), settings.map_frame)
+        if settings.odom_frame in (frames.map, frames.odom):
+            raise OmegaError(f"odom_frame '{settings.odom_frame}' is this node's own output")
+        self._outputs = Outputs(node, frames)
         self._reporter = Reporter(node, self._outputs)
         self._map = MapOutput(self._outputs, settings.max_voxels)
         self._ready = node.create_guard_condition(self._on_results)
         self._worker = Worker(reconstructor, self._ready.trigger)
         self._camera = CameraInput(node, self._on_frame, self._complain)
-        self._scale = ScaleInput(node, reconstructor, self._outputs.frames, self._complain)
+        self._scale = ScaleInput(node, reconstructor, frames, settings.odom_frame, self._complain)
         self._subscriptions = [*self._camera.subscriptions, *self._scale.subscriptions]
         wall = Clock(clock_type=ClockType.STEADY_TIME)  # these go on when simulated time stops
         self._timers = [node.create_timer(0.2, self._poll, clock=wall), node.create_timer(1.0, self._beat, clock=wall)]
@@ -48,7 +52,7 @@ class Running:
     def _on_frame(self, frame: Frame, frame_id: str) -> None:
         self._outputs.frames.image = frame_id
         estimate = self._reconstructor.track(frame)
-        self._worker.wake()
+        self._worker.wake(self._outputs.wants_depth())
         self._publish(estimate)
 
     def _on_results(self) -> None:
@@ -62,7 +66,7 @@ class Running:
     def _publish(self, estimate: Estimate, late: bool = False, is_news: bool = False) -> None:
         robot = None
         if self._settings.publish_map_to_odom:  # odometry for this very stamp may be yet to come
-            robot = self._scale.odom_frame, self._reconstructor.odometry.at(estimate.stamp, ahead=True)
+            robot = self._scale.kinematics.odom_frame, self._reconstructor.odometry.at(estimate.stamp, ahead=True)
         if placed := self._outputs.send_pose(estimate, robot):
             self._reporter.poses.tick()
         self._reporter.status.dropped = self._camera.dropped
@@ -75,8 +79,9 @@ class Running:
         self._map.poll(self._reconstructor.session)
 
     def _beat(self) -> None:
-        if trouble := self._camera.trouble():
-            self._complain(trouble)
+        trouble = self._camera.trouble()
+        for complaint in filter(None, (trouble, self._scale.trouble())):
+            self._complain(complaint)
         self._reporter.status.dropped = self._camera.dropped
         self._reporter.beat(trouble)
         self._map.beat(self._reconstructor.session)

@@ -1,6 +1,5 @@
 """The training loop, on Accelerate: one process, or several under `torchrun`."""
 
-import logging
 import math
 import time
 from typing import Any
@@ -22,8 +21,6 @@ from training.recipes.objective import Objective
 from training.recipes.self_supervised import SelfSupervision
 from training.run_folder import RunFolder
 from training.scoring import score
-
-log = logging.getLogger("omega")
 
 METHODS: dict[str, type[Objective]] = {
     "supervised": Objective,

@@ -15,7 +15,7 @@ from omega_core.errors import OmegaError, first_line
 from omega_core.frame import Frame
 from omega_core.io import tables
 from omega_core.io.images import read_depth
-from omega_core.io.sources import open_footage
+from omega_core.io.sources import is_bag, open_footage
 from omega_core.odometry.metres import OdometryLog
 from omega_core.offline.outputs import KINDS, Outputs
 from omega_core.offline.photos import connected_order
@@ -31,7 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", default="", metavar="KIND,...", help=f"also write any of {', '.join(KINDS)}")
     parser.add_argument("--topic", help="the image topic of a bag that has several")
     options.add_camera(parser)
-    parser.add_argument("--odometry", type=Path, metavar="FILE", help="the camera's poses in metres, in TUM format")
+    motion = parser.add_mutually_exclusive_group()
+    motion.add_argument("--odometry", type=Path, metavar="FILE", help="the camera's poses in metres, in TUM format")
+    motion.add_argument("--odom-topic", metavar="TOPIC", help="take metres from this Odometry topic of the bag")
+    motion.add_argument("--odom-frame", metavar="FRAME", help="take metres from the bag's /tf, against this frame")
     parser.add_argument("--depth-hint", type=Path, metavar="FILE", help="a TUM list of metric depth images")
     options.add_settings(parser, options.NETWORK | options.PIPELINE)
 
@@ -46,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         stamps = [photo.stamp for photo in photos]
         settings = replace(settings, window=max(2, len(photos)), window_rule="motion")
         footage = replace(footage, frames=(replace(photo, stamp=index) for index, photo in enumerate(photos)))
-    odometry = OdometryLog.of(*tables.read_trajectory(args.odometry)) if args.odometry else OdometryLog()
+    odometry = _odometry(args)
     hints = tables.read_listing(args.depth_hint) if args.depth_hint else []
     reconstructor = Reconstructor(settings)
     reconstructor.odometry = odometry
@@ -55,7 +58,8 @@ def run(args: argparse.Namespace) -> None:
         try:
             with closing(options.progress(footage)) as frames:
                 every = bool(save & {"depth", "registers"})
-                for result in playback.play(_with_hints(frames, hints, reconstructor), lambda _: every):
+                hinted = _with_hints(frames, hints, reconstructor)
+                for result in playback.play(hinted, lambda _: every, depth="depth" in save):
                     outputs.add(stamps[result.estimate.stamp] if stamps else result.estimate.stamp, result)
         except (OmegaError, KeyboardInterrupt) as error:  # what has been done so far is still written
             fault = error
@@ -85,6 +89,16 @@ def _kinds(text: str) -> set[str]:
     except ImportError as error:
         raise OmegaError(f"--save mesh needs Open3D: pip install open3d ({first_line(error)})") from error
     return kinds
+
+
+def _odometry(args: argparse.Namespace) -> OdometryLog:
+    if args.odom_topic or args.odom_frame:
+        from omega_core.io.bags import Bag
+
+        if not is_bag(args.input):
+            raise OmegaError(f"--odom-topic and --odom-frame need a bag, which {args.input} is not")
+        return Bag(args.input).camera_motion(args.topic, args.odom_topic, args.odom_frame)
+    return OdometryLog.of(*tables.read_trajectory(args.odometry)) if args.odometry else OdometryLog()
 
 
 def _with_hints(

@@ -25,6 +25,8 @@ class Link(NamedTuple):
 
 def relax(atlas: Atlas, members: Sequence[int], link: Link | None = None, scales: Readings | None = None) -> None:
     """Move a segment's keyframes so that a new link, or readings of scale, hold as well as its own shape does."""
+    if len(members) < 2:
+        return
     keyframes = [atlas.keyframes[index] for index in members]
     node = {index: i for i, index in enumerate(members)}
     start = np.array([keyframe.anchor.similarity for keyframe in keyframes])

@@ -1,6 +1,7 @@
 """The fused cloud: the keyframes' scans averaged in voxels, in bounded memory."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -45,8 +46,9 @@ class Voxels:
         self._sums, self._pending = sums, []
 
 
+@lru_cache(8)
 def colours(scan: Scan) -> np.ndarray:
-    """RGB on the grid of the scan's depth."""
+    """RGB on the grid of the scan's depth. It is kept for a while, since each neighbour asks for it too."""
     return cv2.resize(scan.image(cv2.IMREAD_REDUCED_COLOR_4), scan.depth.shape[::-1], interpolation=cv2.INTER_AREA)
 
 

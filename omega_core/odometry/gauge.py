@@ -7,7 +7,10 @@ from omega_core.mapping import pose_graph
 from omega_core.mapping.atlas import Atlas, Keyframe
 from omega_core.odometry import metres
 
-SURE_ENOUGH, DRIFT, RECENT = 0.045, 0.015, 12
+SURE_ENOUGH, DRIFT = 0.045, 0.015
+"""Of log scale: the standard error at which output becomes metric, and the drift that is then corrected."""
+POLLED = 12
+"""How many of the newest keyframes have a say in the scale."""
 
 
 class Gauge:
@@ -17,9 +20,12 @@ class Gauge:
         self._floor_up: np.ndarray | None = None
         self._since_correction = 0
 
+    def could_measure(self, keyframe: Keyframe, hinted: bool) -> bool:
+        return bool(np.isnan(keyframe.log_metres) and (hinted or self.camera_height))
+
     def measure(self, keyframe: Keyframe, pose: np.ndarray, depth: np.ndarray, hint: np.ndarray | None) -> bool:
         """Read the scale at a keyframe from the depth, in map units, of a frame near it. True if that is news."""
-        if np.isfinite(keyframe.log_metres):
+        if not self.could_measure(keyframe, hint is not None):
             return False
         if hint is not None and (factor := metres.from_hint(depth, hint)):
             self._depth_source = "depth_hint"
@@ -35,7 +41,7 @@ class Gauge:
     def update(self, segment: int) -> bool:
         """Act on the newest readings. True at the switch to metres."""
         atlas, members = self.atlas, self.atlas.members(segment)
-        recent = [atlas.keyframes[index] for index in members[-RECENT:]]
+        recent = [atlas.keyframes[index] for index in members[-POLLED:]]
         for keyframe in recent:  # odometry may come later than the image
             if keyframe.odometry is None and not keyframe.frozen:
                 keyframe.odometry = self.odometry.at(keyframe.stamp)
@@ -56,17 +62,13 @@ class Gauge:
 
     def correct(self, segment: int) -> None:
         members, self._since_correction = self.atlas.members(segment), 0
-        if (
-            len(members) > 1
-            and self.atlas.segments[segment].scale_source
-            and (found := metres.readings(self.atlas, members))
-        ):
+        if self.atlas.segments[segment].scale_source and (found := metres.readings(self.atlas, members)):
             pose_graph.relax(self.atlas, members, scales=found)
 
     def _switch(self, segment: int, members: list[int], log_factor: float, source: str) -> None:
         about = self.atlas.segments[segment]
         about.scale_source, new_from_old = source, tf.scaling(np.exp(log_factor))
-        mount_up = metres.up_from_odometry([self.atlas.keyframes[index] for index in members[-RECENT:]])
+        mount_up = metres.up_from_odometry([self.atlas.keyframes[index] for index in members[-POLLED:]])
         for name, up in (("mount", mount_up), ("floor", self._floor_up if source == "camera_height" else None)):
             if up is not None:
                 about.up_source, new_from_old = name, tf.levelling(up) @ new_from_old

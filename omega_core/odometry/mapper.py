@@ -11,8 +11,8 @@ from omega_core.odometry import depth as depths
 from omega_core.odometry.bundle import PRIOR_NOISE, UNKNOWN_DEPTH, Bundle
 from omega_core.odometry.shot import Fix, Shot
 
-FREE, HELD = 5, 7
-"""Keyframes that a local adjustment moves, and those that it only listens to."""
+FREE, HELD, CANDIDATES = 5, 7, 40
+"""Keyframes that a local adjustment moves, those that it only listens to, and those that it chooses them from."""
 FOCAL_KEYFRAMES, FOCAL_KNOWN = 40, 0.01
 SCAN_WIDTH = 128
 
@@ -110,18 +110,21 @@ class Mapper:
 
     def _adjust_around(self, keyframe: Keyframe) -> None:
         members = self.atlas.members(keyframe.segment)
-        focal = len(members) >= self._focal_due
-        nearest = self.atlas.nearest(keyframe.anchor.pose, keyframe.depth, keyframe.segment, FOCAL_KEYFRAMES)[0]
+        if len(members) >= self._focal_due:
+            self._adjust_focal(members)
+            return
+        nearest = self.atlas.nearest(keyframe.anchor.pose, keyframe.depth, keyframe.segment, CANDIDATES)[0]
         candidates = np.union1d(nearest, members[-FREE:])
         shared = self.atlas.shared(keyframe.seen["id"], candidates.tolist())
-        linked = candidates[np.argsort(-shared, kind="stable")][: np.count_nonzero(shared >= 5)].tolist()
-        if focal:  # held keyframes would hold the old focal length in place too
-            self._adjust(members[-FOCAL_KEYFRAMES:], members[-FOCAL_KEYFRAMES - HELD : -FOCAL_KEYFRAMES], 6, focal=True)
-            settled = self.focal_noise < FOCAL_KNOWN and len(members) >= FOCAL_KEYFRAMES
-            self._focal_due = np.inf if settled else len(members) + min(max(1, len(members) // 3), 15)
-        elif linked:
+        if linked := candidates[np.argsort(-shared, kind="stable")][: np.count_nonzero(shared >= 5)].tolist():
             older = [index for index in members[-FREE - HELD :] if index not in linked]
             self._adjust(linked[:FREE], [*linked[FREE:], *older[::-1]][:HELD], 2)
+
+    def _adjust_focal(self, members: list[int]) -> None:
+        """Many keyframes move with it, because held ones would hold the old focal length in place too."""
+        self._adjust(members[-FOCAL_KEYFRAMES:], members[-FOCAL_KEYFRAMES - HELD : -FOCAL_KEYFRAMES], 6, focal=True)
+        settled = self.focal_noise < FOCAL_KNOWN and len(members) >= FOCAL_KEYFRAMES
+        self._focal_due = np.inf if settled else len(members) + min(max(1, len(members) // 3), 15)
 
     def _adjust(self, free: list[int], held: list[int], steps: int, focal: bool = False) -> None:
         """Keyframes that nothing older is tied to are held too: they fix the origin and the unit."""

@@ -29,9 +29,7 @@ class Odometer:
         last, last_covariance = previous
         relative = tf.invert(previous[0].place.pose) @ shot.place.pose
         self._pose, step = self._pose @ relative, tf.to_step(relative)
-        step[:3] = (
-            step[:3] @ tf.from_step(step / 2)[:3, :3]
-        )  # in the camera's axes half way, where a chord is the velocity
+        step[:3] = step[:3] @ tf.from_step(step / 2)[:3, :3]  # in the axes half way, where a chord is the velocity
         turn = block_diag(self._pose[:3, :3], self._pose[:3, :3])
         stretch = np.concatenate([SCALE_NOISE * step[:3], np.zeros(3)])
         self._drift[:3, :3] += SCALE_NOISE**2 * tf.length(relative) * np.eye(3)  # 4 cm after a metre, as a random walk

@@ -84,7 +84,7 @@ class Tracker:
     def absorb(self, shot: Shot, prediction: Prediction, sure: np.ndarray, log_scale: float | None) -> Keyframe | None:
         """Take in a placed frame's depth, and leave it in `shot.depth`. Returns the keyframe that got its scan."""
         assert prediction.depth is not None and shot.place is not None
-        camera, raw, keyframe = self.atlas.camera, prediction.depth, self._unscanned(shot)
+        camera, raw, keyframe = self.atlas.camera, prediction.depth, self.unscanned(shot)
         points, noise = self._landmarks(shot)
         log_scale = depths.log_scale(camera, raw, points, noise) if log_scale is None else log_scale
         if keyframe is not None:
@@ -99,6 +99,15 @@ class Tracker:
             if self.atlas.revisits and shot.fix and len(shot.fix.seen):
                 loops.close(self.verifier, keyframe, shot, prediction.appearance)
         return keyframe
+
+    def unscanned(self, shot: Shot) -> Keyframe | None:
+        """The keyframe at or just before this frame that is still waiting for the network."""
+        assert shot.place is not None
+        for keyframe in reversed(self.atlas.keyframes[-8:]):
+            waiting = keyframe.scan is None and keyframe.stamp <= shot.stamp and not keyframe.frozen
+            if waiting and separation(tf.invert(keyframe.anchor.pose) @ shot.place.pose, keyframe.depth) < 1.5:
+                return keyframe
+        return None
 
     def _seeds(self, stamp: int) -> Iterator[np.ndarray]:
         """Constant velocity, then standing still."""
@@ -186,15 +195,6 @@ class Tracker:
         return self._begin(
             shot, guess or recovery.Guess(last.place.pose, last.keyframe.depth / float(np.median(depth)), 0, 0), depth
         )
-
-    def _unscanned(self, shot: Shot) -> Keyframe | None:
-        """The keyframe at or just before this frame that is still waiting for the network."""
-        assert shot.place is not None
-        for keyframe in reversed(self.atlas.keyframes[-8:]):
-            waiting = keyframe.scan is None and keyframe.stamp <= shot.stamp and not keyframe.frozen
-            if waiting and separation(tf.invert(keyframe.anchor.pose) @ shot.place.pose, keyframe.depth) < 1.5:
-                return keyframe
-        return None
 
     def _landmarks(self, shot: Shot) -> tuple[np.ndarray, np.ndarray]:
         """The landmarks that placed a frame, in its camera, and the noise of their log depths."""

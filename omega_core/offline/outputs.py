@@ -45,7 +45,8 @@ class Outputs(ExitStack):
             self._registers = self.enter_context(self.enter_context(replacing(folder / registers.FILE_NAME)).open("wb"))
 
     def add(self, stamp: int, result: Result) -> None:
-        self.gallery.add(stamp, result.image, result.depth)
+        if not result.skipped_depth:
+            self.gallery.add(stamp, result.image, result.depth)
         if self._depths and result.estimate.pose is not None:
             np.save(
                 self._depths / f"{format_stamp(stamp)}.npy",

@@ -63,8 +63,10 @@ class Run:
         self.sessions: list[Session] = []
         self.dropped = 0
 
-    def play(self, frames: Iterable[Frame], wanted: Callable[[int], bool] = lambda stamp: False) -> Iterator[Result]:
-        """Place every frame. The network runs on those that need it and on stamps that are `wanted`."""
+    def play(
+        self, frames: Iterable[Frame], wanted: Callable[[int], bool] = lambda stamp: False, depth: bool = True
+    ) -> Iterator[Result]:
+        """Place every frame. The network runs on those that need it and, with or without `depth`, on those `wanted`."""
         for frame in frames:
             try:
                 estimate = self.reconstructor.track(frame)
@@ -73,7 +75,7 @@ class Run:
                 self.dropped += 1
                 continue
             needed = self.reconstructor.needs_network or wanted(frame.stamp)
-            result = self.reconstructor.complete(estimate) if needed else None
+            result = self.reconstructor.complete(estimate, depth) if needed else None
             self._log(result.estimate if result else estimate)
             if result:
                 yield result

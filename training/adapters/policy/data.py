@@ -1,5 +1,6 @@
 """Registers joined to actions by stamp."""
 
+import bisect
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -50,6 +51,10 @@ class Demonstrations(Dataset[tuple[Tensor, Tensor]]):
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         episode, row = self._index[index]
         return torch.tensor(self._records[episode][row]["registers"]), self.actions[index]
+
+    def count_before(self, episode: int) -> int:
+        """How many examples come from the episodes before this one."""
+        return bisect.bisect(self._index, (episode, -1))
 
     def registers(self, indices: Tensor) -> Tensor:
         return torch.stack([self[index][0] for index in indices.tolist()])

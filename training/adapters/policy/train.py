@@ -26,15 +26,13 @@ def run(args: argparse.Namespace) -> None:
     if len(args.episodes) < 2:
         raise OmegaError("give at least two episodes: the last fifth of them is held out")
     split = len(args.episodes) - max(1, len(args.episodes) // 5)
-    Demonstrations(args.episodes, args.tolerance)  # refuses a mix of fingerprints across the split too
-    training, held_out = (
-        Demonstrations(part, args.tolerance) for part in (args.episodes[:split], args.episodes[split:])
-    )
-    policy = clone(training.registers, training.actions, training.header["fingerprint"], args.steps, args.seed)
+    data = Demonstrations(args.episodes, args.tolerance)
+    trained_on = data.count_before(split)
+    policy = clone(data.registers, data.actions[:trained_on], data.header["fingerprint"], args.steps, args.seed)
     with torch.no_grad():
-        predicted = torch.cat([policy(held_out.registers(rows)) for rows in torch.arange(len(held_out)).split(256)])
+        predicted = torch.cat([policy(data.registers(rows)) for rows in torch.arange(trained_on, len(data)).split(256)])
     policy.save(args.out)
-    errors = [(guess - held_out.actions).square().mean().sqrt() for guess in (predicted, policy.action_mean)]
+    errors = [(guess - data.actions[trained_on:]).square().mean().sqrt() for guess in (predicted, policy.action_mean)]
     print(
         f"held-out action error {errors[0]:.4f} RMS; always taking the mean action scores {errors[1]:.4f}: {args.out}"
     )
