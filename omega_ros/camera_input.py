@@ -11,6 +11,7 @@ from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
 from omega_core.io import messages
+from omega_ros import transport
 from omega_ros.complaints import Complaints
 from omega_ros.matched import MatchedSubscription
 
@@ -64,7 +65,7 @@ class CameraInput:
         if len(self._arrivals) == self._arrivals.maxlen and 0 < sum(self._arrivals) < 0.4 * len(self._arrivals):
             self._complain(
                 f"{self._images.topic} brings far fewer images than calibrations: if the camera is best-effort, DDS is "
-                "losing them (docs/troubleshooting.md)",
+                f"losing them; run `{transport.CURE}` and restart this node (docs/troubleshooting.md)",
                 once=True,
             )
 

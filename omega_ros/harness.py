@@ -48,27 +48,21 @@ class Harness(ExitStack):
         self._executor = SingleThreadedExecutor(context=context)
         self.callback(self.node.destroy_node)
         self._executor.add_node(self.node)
-        self.images = self.node.create_publisher(Image, IMAGE_TOPIC, camera_qos)
-        self.infos = self.node.create_publisher(CameraInfo, "/camera/camera_info", camera_qos)
+        self.create_camera(camera_qos)
         self.received: dict[str, list[Any]] = defaultdict(list)
         self.processes: list[subprocess.Popen[bytes]] = []
+        self.program = [sys.executable, "-m", "omega_core"]
         self._listened: list[str] = []
+
+    def create_camera(self, qos: QoSProfile | int) -> None:
+        self.images = self.node.create_publisher(Image, IMAGE_TOPIC, qos)
+        self.infos = self.node.create_publisher(CameraInfo, "/camera/camera_info", qos)
 
     def start(
         self, ros_args: Sequence[str] = (), log: IO[bytes] | None = None, image: str = IMAGE_TOPIC, **parameters: object
     ) -> subprocess.Popen[bytes]:
         settings = [part for name, value in parameters.items() for part in ("-p", f"{name}:={value}")]
-        command = [
-            sys.executable,
-            "-m",
-            "omega_core",
-            "node",
-            "--ros-args",
-            "-r",
-            f"image:={image}",
-            *settings,
-            *ros_args,
-        ]
+        command = [*self.program, "node", "--ros-args", "-r", f"image:={image}", *settings, *ros_args]
         process = subprocess.Popen(command, stdout=log, stderr=log)
         self.processes.append(process)
         self.callback(self._stop, process)

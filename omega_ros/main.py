@@ -14,6 +14,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from omega_core.errors import OmegaError, first_line
+from omega_ros import transport
 from omega_ros.node import OmegaNode
 
 
@@ -43,7 +44,8 @@ def run(args: argparse.Namespace) -> None:
         rclpy.init(args=["omega", *args.ros_args], signal_handler_options=SignalHandlerOptions.NO)
     except Exception as error:  # rclpy's own types are not public on Humble
         raise OmegaError(f"bad ROS arguments: {first_line(error)}") from error
-    node, executor = OmegaNode(), SingleThreadedExecutor()
+    with transport.large_messages():
+        node, executor = OmegaNode(), SingleThreadedExecutor()
     logging.getLogger("omega").handlers = [ToRosLog(node)]
     executor.add_node(node)
     try:
