@@ -7,9 +7,11 @@ from rosbags.typesys import Stores, get_typestore
 
 from omega_core.geometry import transforms as tf
 
+MOUNT = tf.from_step(np.array([0.3, 0, 0.8, 0, 0.15, 0])) @ tf.BODY_FROM_OPTICAL
+
 
 def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
-    """Stamps are 5 s after the frames' own. `world` adds its depth and poses."""
+    """Stamps are 5 s after the frames' own. `world` adds its depth, and its poses in three forms."""
     ros1 = path.suffix == ".bag"
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     connections = {}
@@ -17,59 +19,57 @@ def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
     def make(kind, *fields):
         return store.types[kind.replace("/", "/msg/")](*fields)
 
-    def write(topic, stamp, kind, *fields):
+    def header(stamp, frame="camera"):
         time = make("builtin_interfaces/Time", 5 + stamp // 10**9, stamp % 10**9)
-        message = make(kind, make("std_msgs/Header", *[0] * ros1, time, "camera"), *fields)
-        kind = message.__msgtype__
+        return make("std_msgs/Header", *[0] * ros1, time, frame)
+
+    def write(topic, stamp, kind, *fields):
+        message = make(kind, *fields)
+        kind, serialize = message.__msgtype__, store.serialize_ros1 if ros1 else store.serialize_cdr
         connections[topic] = connections.get(topic) or bag.add_connection(topic, kind, typestore=store)
-        bag.write(
-            connections[topic], 10**10 + stamp, (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, kind)
-        )
+        bag.write(connections[topic], 10**10 + stamp, serialize(message, kind))
 
     def write_image(topic, stamp, pixels, encoding):
-        write(
-            topic,
-            stamp,
-            "sensor_msgs/Image",
-            *pixels.shape[:2],
-            encoding,
-            0,
-            pixels[0].nbytes,
-            pixels.ravel().view(np.uint8),
+        if topic.endswith("compressed"):
+            png = cv2.imencode(".png", pixels[..., ::-1])[1].ravel()
+            write(topic, stamp, "sensor_msgs/CompressedImage", header(stamp), "png", png)
+        else:
+            layout = *pixels.shape[:2], encoding, 0, pixels[0].nbytes
+            write(topic, stamp, "sensor_msgs/Image", header(stamp), *layout, pixels.ravel().view(np.uint8))
+
+    def write_calibration(frame):
+        matrices = np.zeros(0), frame.calibration.matrix.ravel(), np.zeros(9), np.zeros(12)
+        fields = *frame.image.shape[:2], "", *matrices, 0, 0, make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
+        write("/cam/camera_info", frame.stamp, "sensor_msgs/CameraInfo", header(frame.stamp), *fields)
+
+    def geometry(kind, position, matrix):
+        parts = make(position, *matrix[:3, 3]), make("geometry_msgs/Quaternion", *tf.quaternion(matrix))
+        return make(kind, *parts)
+
+    def write_transform(topic, stamp, parent, child, matrix):
+        transform = geometry("geometry_msgs/Transform", "geometry_msgs/Vector3", matrix)
+        edge = make("geometry_msgs/TransformStamped", header(stamp, parent), child, transform)
+        write(topic, stamp, "tf2_msgs/TFMessage", [edge])
+
+    def write_motion(stamp, pose):
+        base = pose @ tf.invert(MOUNT)
+        own, based = (geometry("geometry_msgs/Pose", "geometry_msgs/Point", matrix) for matrix in (pose, base))
+        write("/pose", stamp, "geometry_msgs/PoseStamped", header(stamp), own)
+        still = make("geometry_msgs/Twist", *[make("geometry_msgs/Vector3", 0, 0, 0)] * 2)
+        parts = (
+            make("geometry_msgs/PoseWithCovariance", based, np.zeros(36)),
+            make("geometry_msgs/TwistWithCovariance", still, np.zeros(36)),
         )
+        write("/odom", stamp, "nav_msgs/Odometry", header(stamp, "odom"), "base_link", *parts)
+        write_transform("/tf", stamp, "odom", "base_link", base)
+        write_transform("/tf_static", stamp, "base_link", "camera", MOUNT)
 
     with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8) as bag:
         for index, frame in enumerate(frames):
             for topic in topics:
-                if topic.endswith("compressed"):
-                    write(
-                        topic,
-                        frame.stamp,
-                        "sensor_msgs/CompressedImage",
-                        "png",
-                        cv2.imencode(".png", frame.image[..., ::-1])[1].ravel(),
-                    )
-                else:
-                    write_image(topic, frame.stamp, frame.image, "rgb8")
-            matrices = np.zeros(0), frame.calibration.matrix.ravel(), np.zeros(9), np.zeros(12)
-            region = make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-            write(
-                "/cam/camera_info",
-                frame.stamp,
-                "sensor_msgs/CameraInfo",
-                *frame.image.shape[:2],
-                "",
-                *matrices,
-                0,
-                0,
-                region,
-            )
+                write_image(topic, frame.stamp, frame.image, "rgb8")
+            write_calibration(frame)
             if world:
-                pose = world.poses[index]
-                parts = (
-                    make("geometry_msgs/Point", *pose[:3, 3]),
-                    make("geometry_msgs/Quaternion", *tf.quaternion(pose)),
-                )
-                write("/pose", frame.stamp, "geometry_msgs/PoseStamped", make("geometry_msgs/Pose", *parts))
+                write_motion(frame.stamp, world.poses[index])
                 write_image("/cam/depth", frame.stamp, world.pictures[index].depth, "32FC1")
     return path

@@ -89,3 +89,14 @@ def refused(omega):
         return lines[0]
 
     return run
+
+
+@pytest.fixture
+def rig(tmp_path, request):
+    """Its parameter is the camera's QoS."""
+    from tests.rig import Rig
+
+    with Rig(getattr(request, "param", 10)) as rig:
+        rig.folder = tmp_path
+        yield rig
+    assert "Traceback" not in (rig.logged() if hasattr(rig, "log") else "")

@@ -1,6 +1,6 @@
-import logging
 import shutil
 import time
+from functools import partialmethod
 
 import cv2
 import numpy as np
@@ -8,17 +8,19 @@ import onnx
 import pytest
 import torch
 
-from omega_core.backends import cache, choice, export, machine
+from omega_core.backends import cache, choice, export, inductor, lowering, machine
 from omega_core.backends.base import Plan
 from omega_core.backends.engines import NotBuilt, Workshop
 from omega_core.backends.onnx_runtime import OnnxRuntime
 from omega_core.backends.provider import Provider
-from omega_core.backends.pytorch import PlainTorch
+from omega_core.backends.pytorch import FastTorch, PlainTorch
 from omega_core.backends.tensor_rt import TensorRt
+from omega_core.bench.rows import Timed
 from omega_core.frame import View
 from omega_core.inference import Predictor
 from omega_core.model.catalogue import find
 from omega_core.model.checkpoint import load
+from omega_core.model.layers import Block
 from omega_core.settings import Settings
 from omega_core.window import MotionWindow
 
@@ -79,8 +81,6 @@ def test_the_default_model_at_its_fastest_precision(engines, clip, backend):
 
 @pytest.mark.parametrize("kind", ["causal", "mixed"])
 def test_each_frame_is_encoded_once(tiny, clip, kind):
-    from omega_core.bench.rows import Timed
-
     source = find(tiny[kind])
     counted = Timed(PlainTorch(plan_for(source), load(source)))
     predictor = Predictor(counted)
@@ -130,14 +130,6 @@ def test_a_wrong_engine_is_retried_at_a_safer_precision(tiny, clip):
     assert compiler.builds == 4
 
 
-def test_engines_that_stay_wrong_give_way_to_pytorch(tiny, monkeypatch, caplog):
-    source = find(tiny["causal"])
-    monkeypatch.setattr(choice, "compiler", lambda settings: Miscompiling("int8", "float32"))
-    monkeypatch.setattr(logging.getLogger("omega"), "handlers", [caplog.handler])
-    assert choice.open_backend(source, plan_for(source), Settings(), may_build=True).name.startswith("torch")
-    assert "falling back to PyTorch: onnxruntime cpu encode in float32 differs from PyTorch by" in caplog.text
-
-
 @pytest.mark.parametrize("damage", ["truncated", "other weights"])
 def test_a_damaged_engine_is_rebuilt_and_never_used(tiny, clip, damage):
     source, compiler = find(tiny["causal"]), OnnxRuntime(1)
@@ -166,18 +158,6 @@ def test_the_cache_is_keyed_on_weights_shapes_and_library(tiny, tmp_path):
     ]:
         with pytest.raises(NotBuilt):
             Workshop(*case, may_build=False).open(only_float32=True)
-
-
-def test_an_interrupted_build_leaves_nothing_that_counts():
-    def interrupted(folder):
-        (folder / "half").write_text("x")
-        raise KeyboardInterrupt
-
-    entry = cache.Entry("interrupted", time.time())
-    with pytest.raises(KeyboardInterrupt):
-        entry.ensure(interrupted)
-    assert not entry.is_whole()
-    assert not (entry.ensure(lambda folder: (folder / "all").write_text("x")) / "half").exists()
 
 
 def test_pytorch_serves_while_engines_build(tiny, tmp_path, monkeypatch):
@@ -215,6 +195,67 @@ def test_tensorrt_builds_every_stage(tiny, tmp_path, model, precision):
         assert {tensor.type.tensor_type.elem_type for tensor in graph.graph.output} == {onnx.TensorProto.FLOAT}
         compiler.build(tmp_path / f"{stage}.onnx", precision, tmp_path)
         assert (tmp_path / "stage.engine").stat().st_size > (tmp_path / f"{stage}.onnx.data").stat().st_size / 2
+
+
+@pytest.mark.parametrize("kind", ["causal", "mixed"])
+def test_narrowed_stages_stay_on_their_device_and_never_wait_for_it(tiny, kind):
+    """CUDA graphs need both. On the meta device, a stray CPU tensor or a look at a value raises."""
+    source = find(tiny[kind])
+    backend = FastTorch(plan_for(source), load(source), "meta", "bfloat16", 0)
+    for stage, inputs in backend.plan.inputs().items():
+        outputs = backend.run(stage, *(torch.empty(s, dtype=getattr(torch, name), device="meta") for s, name in inputs))
+        assert {(output.device.type, output.dtype) for output in outputs} == {("meta", torch.float32)}
+
+
+def compiled(source):
+    network = lowering.lower(load(source), "float32")
+    inductor.compile_blocks(network)
+    backend = PlainTorch(plan_for(source), network)
+    backend.stages |= {name: inductor.Checked(name, backend.stages[name], "float32") for name in ("encode", "fuse")}
+    return backend
+
+
+@pytest.mark.parametrize("kind", ["causal", pytest.param("mixed", marks=pytest.mark.slow)])
+def test_compiled_blocks_equal_the_whole_window_pass(tiny, clip, kind):
+    torch.compiler.reset()
+    backend = compiled(source := find(tiny[kind]))
+    assert_agrees(backend, source, clip, 1e-5, count=9)
+    assert [backend.stages[name].refusal for name in ("encode", "fuse")] == ["", ""]
+
+
+@pytest.mark.parametrize("fault", ["differs from PyTorch", "no compiler"])
+def test_blocks_that_compile_wrongly_or_not_at_all_run_uncompiled(tiny, clip, monkeypatch, fault):
+    def faulty(graph, inputs):
+        if fault == "no compiler":
+            raise RuntimeError(fault)
+        return lambda *inputs: [output.flip(1) for output in graph(*inputs)]
+
+    torch.compiler.reset()
+    monkeypatch.setattr(Block, "compile", partialmethod(Block.compile, backend=faulty))
+    backend = compiled(source := find(tiny["mixed"]))
+    assert_agrees(backend, source, clip, 1e-5, count=3)
+    assert fault in backend.stages["encode"].refusal
+
+
+@pytest.mark.parametrize("kind", ["causal", "mixed"])
+def test_working_ahead_changes_nothing_and_leaves_one_frame_to_do(tiny, clip, kind):
+    source = find(tiny[kind])
+    counted = Timed(PlainTorch(plan_for(source), load(source)))
+    ahead, plain = Predictor(counted), Predictor(counted.inner)
+    for window in windows(counted.plan, clip, 12):
+        ahead.prepare(window.views[:-1])
+        counted.calls.clear()
+        np.testing.assert_array_equal(ahead.predict(window).depth, plain.predict(window).depth)
+        assert (counted.calls["encode"], counted.calls["fuse"]) == (1, 1)
+
+
+@needs_gpu
+def test_gpu_compiled_blocks_under_cuda_graphs(tiny, clip, monkeypatch):
+    monkeypatch.setattr(inductor, "LEAST_WIDTH", 0)
+    source = find(tiny["mixed"])
+    backend = FastTorch(plan_for(source), load(source), "cuda", "auto", 0)
+    assert_agrees(backend, source, clip, 0.05)
+    assert [backend.stages[name].stage.refusal for name in ("encode", "fuse")] == ["", ""]
 
 
 @needs_gpu

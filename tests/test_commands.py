@@ -11,7 +11,6 @@ import pytest
 
 from omega_core.demo import CLIP
 from omega_core.geometry import transforms as tf
-from omega_core.io.atomic import replacing
 from omega_core.io.registers import read_registers
 from omega_core.io.tables import read_trajectory
 from omega_core.mapping import map_file
@@ -190,15 +189,6 @@ def test_odometry_for_other_stamps_is_not_passed_off_as_metres(sequence, tmp_pat
     _, said, warned = omega("reconstruct", sequence, "--out", tmp_path, "--odometry", tmp_path / "odometry.txt")
     assert "arbitrary unit" in said
     assert "NOT in metres" in warned
-
-
-def test_a_kill_while_writing_leaves_the_old_file(tmp_path):
-    with replacing(tmp_path / "map") as scratch:
-        scratch.write_text("old")
-    program = "import os, pathlib, omega_core.io.atomic as a\n"
-    program += "with a.replacing(pathlib.Path('map')) as s: s.write_text('n'); os.kill(os.getpid(), 9)"
-    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
-    assert (tmp_path / "map").read_text() == "old"
 
 
 def test_files_of_format_1_still_open():

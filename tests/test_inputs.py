@@ -122,19 +122,26 @@ def test_files_named_by_time_sort_as_numbers(tmp_path):
     assert [frame.image.max() for frame in frames(tmp_path)] == [0, 1, 2]
 
 
-@pytest.mark.parametrize("degrees", [90, 180, -90])
-def test_a_phone_video_is_turned_upright(tmp_path, clip, degrees):
-    stored = np.ascontiguousarray(np.rot90(clip[0].image, -degrees // 90))
-    with av.open(tmp_path / "phone.mp4", "w") as container:
+def write_phone_video(path, images, degrees):
+    stored = [np.ascontiguousarray(np.rot90(image, -degrees // 90)) for image in images]
+    with av.open(path, "w", "mp4") as container:
         stream = container.add_stream("mpeg4", 30, bit_rate=10**8)
-        stream.height, stream.width = stored.shape[:2]
-        container.mux(stream.encode(av.VideoFrame.from_ndarray(stored, "rgb24")) + stream.encode())
-    data = bytearray((tmp_path / "phone.mp4").read_bytes())
+        stream.height, stream.width = stored[0].shape[:2]
+        for image in stored:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        container.mux(stream.encode())
+    data = bytearray(path.read_bytes())
     cos, sin = np.round([f(np.radians(degrees)) for f in (np.cos, np.sin)])
     matrix = data.index(b"tkhd") + 44  # the track's display matrix, which turns anticlockwise by `degrees`
     data[matrix : matrix + 20] = (np.array([cos, -sin, 0, sin, cos]) * 65536).astype(">i4").tobytes()
-    (tmp_path / "phone.mp4").write_bytes(data)
-    assert np.abs(frames(tmp_path / "phone.mp4")[0].image.astype(int) - clip[0].image).mean() < 4
+    path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize("degrees", [90, 180, -90])
+def test_a_phone_video_is_turned_upright(tmp_path, clip, degrees):
+    video = write_phone_video(tmp_path / "phone.mp4", [clip[0].image], degrees)
+    assert np.abs(frames(video)[0].image.astype(int) - clip[0].image).mean() < 4
 
 
 def test_video_stamps_are_presentation_times():

@@ -1,11 +1,10 @@
-"""The real node, in a process of its own, over DDS."""
+"""The real node's interface."""
 
 import os
 import signal
 import subprocess
 import sys
-from array import array
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import cv2
@@ -21,13 +20,12 @@ from nav_msgs.msg import Odometry
 from omega_ros.srv import MapFile
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
-from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CompressedImage, Image, PointField
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import Image, PointField
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
-from omega_core.frame import SECOND, Frame
+from omega_core.frame import SECOND
 from omega_core.geometry import transforms as tf
 from omega_core.io import messages
 from omega_core.io.calibration import read_calibration
@@ -35,10 +33,9 @@ from omega_core.io.messages import stamp_of
 from omega_core.io.registers import read_registers
 from omega_core.io.sources import open_footage
 from omega_core.offline.evaluation import Truth
-from omega_ros.cameras import camera_info
 from omega_ros.clouds import cloud_from_message
-from omega_ros.harness import CAMERA_FRAME, Harness
-from omega_ros.headers import header, time_message
+from omega_ros.harness import CAMERA_FRAME
+from omega_ros.headers import header
 from omega_ros.images import image_message
 from omega_ros.outputs import TOPICS
 from omega_ros.parameters import NodeSettings
@@ -47,60 +44,10 @@ from omega_ros.registers import to_array
 from tests import worlds
 from tests.bags import write_bag
 from tests.conftest import shared
-from tests.test_decoding import COLOURS, encode
+from tests.rig import edges, matrix
 
 pytestmark = pytest.mark.usefixtures("engines")
 ROOT = Path(__file__).parents[1]
-
-
-class Rig(Harness):
-    def up(self, *topics, ros_args=(), **parameters):
-        self.log = self.enter_context((self.folder / "node.log").open("wb"))
-        self.process = self.start(ros_args, self.log, map_folder=self.folder / "maps", **parameters)
-        self.listen("status", "registers", *topics)
-        self.large = [topic for topic in topics if topic.startswith(("depth/", "pointcloud", "motion_mask"))]
-        self.wait_until_ready()
-
-    def step(self, frames, settle=0.2):
-        """One frame at a time, each after the network's answer to the last."""
-        for frame in frames:
-            count = len(self.received["registers"])
-            self.send(frame)
-            self.wait(lambda count=count: len(self.received["registers"]) > count, "registers")
-        for topic in self.large:  # DDS may have to send a large message again
-            self.wait(lambda topic=topic: frames[-1].stamp in map(stamp_of, self.received[topic][-1:]), topic)
-        self.spin(settle)
-
-    def call(self, kind, name, /, **fields):
-        client = self.node.create_client(kind, f"/omega/{name}")
-        assert client.wait_for_service(20)
-        answer = client.call_async(kind.Request(**fields))
-        self.wait(answer.done, name)
-        return answer.result()
-
-    def last(self, topic):
-        return self.received[topic][-1]
-
-    def logged(self):
-        return (self.folder / "node.log").read_text()
-
-
-@pytest.fixture
-def rig(tmp_path, request):
-    with Rig(getattr(request, "param", 10)) as rig:
-        rig.folder = tmp_path
-        yield rig
-    assert "Traceback" not in (rig.logged() if hasattr(rig, "log") else "")
-
-
-def matrix(message):
-    return messages.decode_pose(message.pose.position, message.pose.orientation)
-
-
-def edges(rig):
-    return {
-        (edge.header.frame_id, edge.child_frame_id) for message in rig.received["/tf"] for edge in message.transforms
-    }
 
 
 def test_real_footage_at_camera_rate(rig):
@@ -154,13 +101,17 @@ def test_every_output_agrees_with_the_others(rig):
     assert rig.last("/diagnostics").status[0].name == "/omega/reconstruct"
 
 
+def publish_static(rig, parent, mount):
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    static = rig.node.create_publisher(TFMessage, "/tf_static", latched)
+    static.publish(TFMessage(transforms=[transform_message(header(0, parent), CAMERA_FRAME, mount)]))
+    rig.spin(0.5)
+
+
 def drive_with_wheels(rig, world):
     mount = tf.from_step(np.array([0.3, 0, 0.8, 0, 0.15, 0])) @ tf.BODY_FROM_OPTICAL
     odom = rig.node.create_publisher(Odometry, "/omega/odom", 10)
-    static = rig.node.create_publisher(
-        TFMessage, "/tf_static", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    )
-    static.publish(TFMessage(transforms=[transform_message(header(0, "base_link"), CAMERA_FRAME, mount)]))
+    publish_static(rig, "base_link", mount)
     rig.wait(odom.get_subscription_count, "the odom subscription")
     rig.spin(0.5)
     for frame, pose in zip(world.frames, world.poses, strict=True):
@@ -219,121 +170,6 @@ def test_a_depth_hint_makes_it_metric(rig):
     rig.spin(0.2)
     rig.step(world.frames)
     assert rig.last("status").scale_source == "depth_hint"
-
-
-def test_bad_frames_are_counted_and_the_next_good_one_works(rig):
-    frames = worlds.drive().frames
-    rig.up("pointcloud", "depth/color")
-    rig.step(frames[:3])
-    for changes in [{"step": 10}, {"step": 11}, {"data": array("B")}, {"width": 0}, {"encoding": "32FC1"}, {}]:
-        message = image_message(header(frames[3 if changes else 1].stamp, CAMERA_FRAME), frames[3].image)
-        for name, value in changes.items():
-            setattr(message, name, value)
-        rig.images.publish(message)
-        rig.spin(0.05)
-    rig.step(frames[3:4])
-    assert (rig.last("status").state, rig.last("status").dropped, rig.last("status").epoch) == ("tracking", 6, 0)
-    assert rig.logged().count("rows of 1152 bytes") == 1
-    assert "'32FC1' is a depth image" in rig.logged()
-    rig.step([replace(frames[4], image=0 * frames[4].image)])
-    assert (rig.last("status").state, stamp_of(rig.last("status"))) == ("lost", frames[4].stamp)
-    assert rig.last("pointcloud").width == 0
-    assert rig.last("pointcloud").row_step == 0
-    assert len(rig.last("pointcloud").fields) == 4
-    rig.step(frames[5:6])
-    assert (rig.last("status").state, rig.last("status").epoch) == ("tracking", 0)
-    for index, encoding in enumerate(["yuv422_yuy2", "bayer_rggb16", "nv12", "bgra8"]):
-        rows = np.pad(encode(encoding).reshape(len(encode(encoding)), -1).view(np.uint8), ((0, 0), (0, 6)))
-        head = header(frames[10 + index].stamp, CAMERA_FRAME)
-        count = len(rig.received["depth/color"])
-        rig.images.publish(
-            Image(
-                header=head,
-                width=128,
-                height=96,
-                encoding=encoding,
-                step=rows.shape[1],
-                data=array("B", rows.tobytes()),
-            )
-        )
-        rig.wait(lambda count=count: len(rig.received["depth/color"]) > count, encoding)
-        np.testing.assert_allclose(
-            messages.decode_image(rig.last("depth/color"))[48::96, 64::128].astype(int), COLOURS, atol=3
-        )
-    assert rig.last("status").epoch == 1
-
-
-def test_calibration_that_is_absent_invalid_contradictory_and_late(rig):
-    frames = [replace(frame, calibration=None) for frame in worlds.drive().frames[:5]]
-    seen = []
-    rig.up()
-    rig.hold(frames[0], lambda: rig.received["registers"])
-    zeros, wide, good = (camera_info(header(0, ""), worlds.LENS) for _ in range(3))
-    zeros.k, zeros.p, wide.width = np.zeros(9), np.zeros(12), 512
-    for info in (zeros, wide, good):
-        rig.infos.publish(info)
-        rig.spin(0.2)
-        rig.step([replace(frames[0], stamp=rig.now())])
-        seen.append((rig.last("status").intrinsics, rig.last("status").state, rig.last("status").epoch))
-    assert seen == [("guessed", "degraded", 0)] * 2 + [("calibrated", "tracking", 1)]
-    assert all(
-        words in rig.logged()
-        for words in ("nothing has come", "neither K nor P", "for 512x288 images, but they are 384x288")
-    )
-
-
-def test_a_compressed_topic_with_no_stamps(rig):
-    publisher = rig.node.create_publisher(CompressedImage, "/camera/image_raw/compressed", 10)
-    rig.log = rig.enter_context((rig.folder / "node.log").open("wb"))
-    rig.start(log=rig.log, image="/camera/image_raw/compressed")
-    rig.listen("status", "pose")
-    data = array("B", cv2.imencode(".jpg", worlds.drive().frames[0].image)[1].tobytes())
-    start = rig.now()
-    rig.infos.publish(camera_info(header(0, ""), worlds.LENS))
-
-    def published():
-        rig.infos.publish(camera_info(header(0, ""), worlds.LENS))
-        publisher.publish(CompressedImage(format="jpeg", data=data))
-        rig.spin(0.1)
-        return len(rig.received["pose"]) > 5
-
-    rig.wait(published, "poses")
-    assert all(start < stamp_of(message) < rig.now() for message in rig.received["pose"])
-    assert (rig.last("status").intrinsics, rig.logged().count("time of receipt")) == ("calibrated", 1)
-
-
-@pytest.mark.parametrize("rig", [qos_profile_sensor_data], indirect=True)
-def test_a_best_effort_camera(rig):
-    rig.up()
-    rig.spin(0.5)
-    rig.step(worlds.drive().frames[:10])
-    assert rig.last("status").state == "tracking"
-
-
-def test_a_silent_topic_is_named_with_those_that_exist_and_status_recovers(rig):
-    rig.node.create_publisher(Image, "/webcam/image", 1)
-    frames = worlds.drive().frames
-    rig.up("/diagnostics")
-    rig.step(frames[:2])
-    rig.wait(lambda: rig.last("status").state == "stale", "a stale status")
-    assert "no images on /camera/image_raw, which has 1 publisher(s)" in rig.logged()
-    assert rig.last("status").reason.endswith("image topics: /camera/image_raw, /webcam/image")
-    rig.step(frames[2:3])
-    assert rig.last("status").state == "tracking"
-
-
-def test_a_looping_bag_under_a_fast_clock_repeats_itself(rig):
-    clock = rig.node.create_publisher(Clock, "/clock", 10)
-    frames = worlds.drive().frames[:12]
-    rig.node.create_timer(
-        0.001, lambda: clock.publish(Clock(clock=time_message(frames[len(rig.received["registers"]) % 12].stamp)))
-    )
-    rig.up("pose", "/diagnostics", use_sim_time=True)
-    rig.step(frames * 3)
-    poses = np.array([matrix(message) for message in rig.received["pose"]]).reshape(3, 12, 4, 4)
-    np.testing.assert_allclose(poses[2], poses[0], atol=1e-9)
-    assert [message.epoch for message in rig.received["registers"]] == [0] * 12 + [1] * 12 + [2] * 12
-    assert rig.received["/diagnostics"]
 
 
 def test_live_registers_equal_offline_ones_and_nothing_crosses_a_reset(rig, clip, omega):
@@ -434,21 +270,6 @@ def test_a_text_head_publishes_its_embedding(rig, tiny):
     assert np.linalg.norm(rig.last("scene_embedding").data) == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_during_inference_or_a_build_exits_cleanly(rig, clip, number, monkeypatch):
-    import psutil
-
-    monkeypatch.setenv("OMEGA_CACHE", str(rig.folder))
-    rig.up()
-    rig.hold(clip[0], lambda: rig.received["registers"])
-    builders = psutil.Process(rig.process.pid).children()
-    rig.play((Frame(rig.now(), frame.image, frame.calibration) for frame in clip[:5]), 30)
-    rig.process.send_signal(number)
-    assert rig.process.wait(20) == 0
-    assert builders
-    assert not any(builder.is_running() for builder in builders)
-
-
 @pytest.mark.parametrize(
     ("setting", "words"),
     [("model:=absent", "model 'absent' is not"), ("window:=1", "from 2 to 64"), ("mask:=absent.png", "absent.png")],
@@ -506,3 +327,39 @@ def test_the_demo(tmp_path):
     said = subprocess.check_output([sys.executable, "-m", "omega_core", "demo", "--out", tmp_path], text=True)
     assert "registers are (16, 768)" in said
     assert min((tmp_path / name).stat().st_size for name in ("cloud.ply", "report.html")) > 100_000
+
+
+def test_an_arm_gives_metres_through_tf(rig):
+    world, joints = worlds.drive().pick(range(30)), rig.node.create_publisher(TFMessage, "/tf", 100)
+    rig.up("depth/image", odom_frame="arm_base")
+    rig.wait(lambda: joints.get_subscription_count(), "the /tf subscription")
+    mount, shoulder = tf.from_step(np.random.default_rng(0).normal(0, 0.3, (2, 6)))
+    publish_static(rig, "wrist", mount)
+    for frame, pose in zip(world.frames, world.poses, strict=True):
+        links = [
+            transform_message(header(frame.stamp + SECOND, "map"), "arm_base", pose),  # above the base: not the arm's
+            transform_message(header(frame.stamp, "arm_base"), "shoulder", shoulder),
+            transform_message(header(frame.stamp, "shoulder"), "wrist", tf.invert(shoulder) @ pose @ tf.invert(mount)),
+        ]
+        joints.publish(TFMessage(transforms=links))
+        rig.spin(0.01)
+        rig.step([frame], settle=0)
+    rig.spin(0.2)
+    assert (rig.last("status").scale_source, rig.last("status").up_source) == ("odom", "mount")
+    ratios = messages.decode_depth(rig.last("depth/image")) / cv2.resize(world.pictures[-1].depth, (256, 192))
+    assert np.nanmedian(ratios) == pytest.approx(1, abs=0.08)
+
+
+def test_depth_is_skipped_while_nobody_wants_it_and_that_changes_no_pose(rig):
+    frames = worlds.drive().pick(np.arange(40) // 4).frames
+    rig.up("pose", fault="log_depth")
+    rig.step(frames)
+    decoded = rig.logged().count("decoded depth")
+    rig.listen("pointcloud")
+    rig.wait_until_ready()
+    rig.step(frames)
+    assert decoded < 15
+    assert rig.logged().count("decoded depth") == decoded + 40
+    assert min(cloud.width for cloud in rig.received["pointcloud"]) > 30_000
+    without, with_depth = np.array([matrix(message) for message in rig.received["pose"]]).reshape(2, 40, 4, 4)
+    np.testing.assert_array_equal(without, with_depth)

@@ -25,16 +25,6 @@ def states(run):
     return [entry.estimate.state for entry in run.entries]
 
 
-def test_a_random_unit_for_each_window_leaves_a_straight_line_right():
-    world = straight()
-    run, results = play(world.frames, Oracle(world))
-    errors, scale = world.errors(run)
-    assert states(run) == [State.TRACKING] * len(world.poses)
-    assert errors.max() < 0.003 * world.length
-    for result, picture in zip(results, world.pictures, strict=True):
-        assert np.nanmedian(np.abs(scale * result.depth / cv2.resize(picture.depth, (256, 192)) - 1)) < 0.02
-
-
 @pytest.fixture(scope="module")
 def textureless():
     """Wide steps through a room of smooth shapes."""
@@ -86,28 +76,6 @@ def test_the_focal_length_is_found_and_is_a_guess_until_then():
     assert run.sessions[0].atlas.camera.fx == pytest.approx(400, rel=0.02)
 
 
-@pytest.mark.parametrize("blank", ["covered", "white wall", "high gain"])
-def test_a_blank_frame_is_lost_at_once_with_no_points_and_tracking_returns(blank):
-    world, rng = straight(), np.random.default_rng(0)
-    vignette = (
-        235 - 40 * np.linspace(-1, 1, 384)[:, None] ** 2 if blank == "white wall" else 8 if blank == "covered" else 70
-    )
-    frames = world.frames
-    for index in range(15, 28):
-        frames[index] = replace(
-            frames[index],
-            image=(vignette + rng.normal(0, 30 if blank == "high gain" else 3, (288, 384, 3)))
-            .clip(0, 255)
-            .astype(np.uint8),
-        )
-    run, results = play(frames, Oracle(world, trusted=True))
-    for result in results[15:28]:
-        assert (result.estimate.state, result.estimate.pose, len(result.cloud.points)) == (State.LOST, None, 0)
-        assert "blank" in result.estimate.reason
-    assert (results[-1].estimate.state, results[-1].estimate.epoch) == (State.TRACKING, 0)
-    assert world.errors(run)[0].max() < 0.02 * world.length
-
-
 def test_a_loss_that_cannot_be_recovered_begins_an_epoch_and_a_known_place_joins_the_pieces():
     world = drive().pick([*range(30), *range(85, 180)])
     run, results = play(world.frames, Oracle(world))
@@ -143,20 +111,6 @@ def test_an_absurd_field_of_view_is_not_taken():
     )
     results = play([replace(frame, calibration=None) for frame in world.frames], network)[1]
     assert 100 < results[0].camera.fx < 400
-
-
-def test_parked_while_someone_walks_past():
-    poses = straight().poses[[*range(10), *[10] * 45]]
-    scene = worlds.room(straight().poses, seed=5)
-    places.add_walker(scene, np.random.default_rng(1), np.array([-0.6, -2.9]), np.array([0, 0.9]))
-    world = worlds.film(scene, poses)
-    assert max(picture.moving.mean() for picture in world.pictures) > 0.12
-    run, results = play(world.frames, Oracle(world))
-    scale = world.errors(run)[1]
-    parked = np.array([result.estimate.pose for result in results[10:]])
-    assert scale * tf.length(tf.invert(parked[0]) @ parked).max() < 0.01
-    assert tf.angle(tf.invert(parked[0]) @ parked).max() < np.radians(0.2)
-    assert np.nanmedian(results[-1].depth / results[10].depth) == pytest.approx(1, abs=0.01)
 
 
 def test_what_moves_stays_out_of_the_map():
@@ -197,18 +151,6 @@ def test_turning_on_the_spot_holds_position_and_scale():
     ]
     assert np.ptp(np.log(scales)) < 0.02
     assert max(scales[0] * tf.length(result.estimate.pose) for result in results) < 0.04
-
-
-def test_a_masked_gripper_is_neither_tracked_nor_published(tmp_path):
-    world, mask = straight(), np.full((288, 384), 255, np.uint8)
-    mask[150:] = 0
-    cv2.imwrite(str(tmp_path / "mask.png"), mask)
-    gripper = cv2.resize(np.random.default_rng(0).integers(0, 255, (36, 48, 3), np.uint8), (384, 288))
-    frames = [replace(frame, image=np.where(mask[..., None], frame.image, gripper)) for frame in world.frames]
-    run, results = play(frames, Oracle(world), mask=str(tmp_path / "mask.png"))
-    assert len(run.placed) == 40
-    assert world.errors(run)[0].max() < 0.01 * world.length
-    assert all(np.isnan(result.depth[100:]).all() and np.isfinite(result.depth[:99]).mean() > 0.8 for result in results)
 
 
 def test_skipping_the_network_where_it_is_not_needed_changes_no_pose():

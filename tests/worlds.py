@@ -16,6 +16,8 @@ from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
 from omega_core.settings import Settings
 from training.rendering import paths, places, sequence
+from training.rendering.raycast import BOX
+from training.rendering.scene import Pen, Scene
 
 CAMERA = Pinhole(384, 288, 300.0, 300.0)
 LENS = Calibration.of(CAMERA)
@@ -78,6 +80,21 @@ def straight():
     return film(room(poses, seed=5), poses)
 
 
+def floor():
+    pen = Pen(Scene((9, 9), (0, 0, 9), 0.3), np.random.default_rng(0))
+    pen.solid(BOX, (0, 0, -0.1), (90, 90, 0.1), (0.6, 0.6, 0.6, 2, 1.5, 1))
+    return pen.scene
+
+
+def floor_through(lens):
+    """The floor from above at a slant, through any lens."""
+    wide = Pinhole(1200, 800, 450.0, 450.0)
+    pose = paths.looking(np.array([0, 0, 1.2]), paths.heading(np.array(0.3), -0.9))
+    rays = lens.rays(np.mgrid[: lens.size[1], : lens.size[0]][::-1].reshape(2, -1).T)
+    pixels = wide.project(rays).reshape(*lens.size[::-1], 2).astype(np.float32)
+    return cv2.remap(sequence.film(floor(), wide, pose[None])[0].image, pixels, None, cv2.INTER_LINEAR)
+
+
 class Oracle:
     """Exact cameras and depth, with a random unit for each window. `spoil` may change each prediction."""
 
@@ -86,6 +103,9 @@ class Oracle:
     def __init__(self, world, trusted=False, spoil=lambda prediction: prediction):
         self.world, self.spoil, self.rng = world, spoil, np.random.default_rng(0)
         self.config = replace(PRESETS["small"], trusted_cameras=trusted)
+
+    def prepare(self, keyframes):
+        pass
 
     def predict(self, window, depth=True):
         indices, image = [index_of(view.stamp) for view in window.views], window.newest.image

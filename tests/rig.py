@@ -1,0 +1,54 @@
+"""The real node, in a process of its own, over DDS."""
+
+import sys
+from pathlib import Path
+
+from omega_core.io import messages
+from omega_core.io.messages import stamp_of
+from omega_ros.harness import IMAGE_TOPIC, Harness
+
+
+class Rig(Harness):
+    def up(self, *topics, ros_args=(), fault=None, image=IMAGE_TOPIC, wait=True, **parameters):
+        """`fault` is one of those in `faults.py`."""
+        if fault:
+            self.program = [sys.executable, str(Path(__file__).with_name("faults.py")), fault]
+        self.log = self.enter_context((self.folder / "node.log").open("wb"))
+        self.process = self.start(ros_args, self.log, image, map_folder=self.folder / "maps", **parameters)
+        self.listen("status", "registers", *topics)
+        self.large = [topic for topic in topics if topic.startswith(("depth/", "pointcloud", "motion_mask"))]
+        if wait:
+            self.wait_until_ready()
+
+    def step(self, frames, settle=0.2):
+        """One frame at a time, each after the network's answer to the last."""
+        for frame in frames:
+            count = len(self.received["registers"])
+            self.send(frame)
+            self.wait(lambda count=count: len(self.received["registers"]) > count, "registers")
+        for topic in self.large:  # DDS may have to send a large message again
+            self.wait(lambda topic=topic: frames[-1].stamp in map(stamp_of, self.received[topic][-1:]), topic)
+        self.spin(settle)
+
+    def call(self, kind, name, /, **fields):
+        client = self.node.create_client(kind, f"/omega/{name}")
+        assert client.wait_for_service(20)
+        answer = client.call_async(kind.Request(**fields))
+        self.wait(answer.done, name)
+        return answer.result()
+
+    def last(self, topic):
+        return self.received[topic][-1]
+
+    def logged(self):
+        return (self.folder / "node.log").read_text()
+
+
+def matrix(message):
+    return messages.decode_pose(message.pose.position, message.pose.orientation)
+
+
+def edges(rig):
+    return {
+        (edge.header.frame_id, edge.child_frame_id) for message in rig.received["/tf"] for edge in message.transforms
+    }
