@@ -6,7 +6,6 @@ The player and the subscriber share the machine with the node.
 import argparse
 import time
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,10 @@ from omega_core.io import messages
 from omega_core.io.calibration import read_calibration
 from omega_core.io.sources import open_footage
 from omega_core.offline.evaluation import Truth
-from omega_ros.harness import Harness
+from omega_ros.cameras import camera_info
+from omega_ros.harness import CAMERA_FRAME, Harness
+from omega_ros.headers import header
+from omega_ros.images import image_message
 
 TOPICS = ("pose", "depth/image", "pointcloud", "registers")
 
@@ -41,13 +43,18 @@ def main() -> None:
         if topic == "status":
             status[:] = [message]
 
-    def restamped() -> Any:
-        due = time.monotonic()
+    def play() -> None:
+        """As a driver does, from one buffer: a new one for each frame would cost a tenth of a core in page faults."""
+        image = image_message(header(0, CAMERA_FRAME), frames[0].image)
+        info, due = camera_info(image.header, frames[0].calibration), time.monotonic()
         for frame in frames:
             due += 1 / args.rate
             harness.spin(max(due - time.monotonic(), 0.001))
+            np.frombuffer(image.data, np.uint8)[:] = frame.image.ravel()
             original[stamp := harness.now()] = frame.stamp
-            yield replace(frame, stamp=stamp)
+            image.header = info.header = header(stamp, CAMERA_FRAME)
+            harness.infos.publish(info)
+            harness.images.publish(image)
 
     with Harness() as harness:
         started = time.monotonic()
@@ -57,8 +64,7 @@ def main() -> None:
         print(f"first cloud {time.monotonic() - started:.1f} s after the start")
         harness.spin(0.5)
         ages.clear()
-        for frame in restamped():
-            harness.send(frame)
+        play()
         harness.spin(0.3)
         print(f"{status[0].backend}; peak memory {machine.peak_memory(node.pid) / 1e6:.0f} MB")
     for topic in TOPICS:

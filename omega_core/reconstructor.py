@@ -105,12 +105,13 @@ class Reconstructor:
         """Place a frame by its corners, and offer it to the network."""
         session = self._session_for(frame)
         image = session.rectifier.rectify(frame.image)
-        shot = Shot(frame.stamp, image, session.rectifier.valid)
         view = View(next(self._ids), frame.stamp, session.rectifier.for_network(image))
+        self._window.push(view, self.needs_network)
+        self._shots[view] = shot = Shot(frame.stamp, image, session.rectifier.valid)
+        self._stamp = frame.stamp
         estimate, changed = session.track(shot)
-        self._shots[view], self._stamp = shot, frame.stamp
         needed = session.needs_depth(shot, hinted=self._hint(frame.stamp) is not None)
-        self.needs_network = self._window.push(view, changed, changed or needed).needs_depth
+        self.needs_network = self._window.judge(changed, changed or needed)
         return estimate
 
     def window(self) -> Window | None:

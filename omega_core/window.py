@@ -30,13 +30,20 @@ class SlidingWindow:
         self.length, self.causal = length, causal
         self._lock = threading.Lock()
         self._offered: Window | None = None
+        self._due, self._needs_depth = False, True
 
-    def push(self, view: View, changed: bool, needs_depth: bool = True) -> Window:
-        """`changed` says that the view has moved on enough to deserve a keyframe. A keyframe always needs depth."""
+    def push(self, view: View, needs_depth: bool = True) -> None:
+        """Offer a frame at once, with a guess at `needs_depth`, so that the network need not wait for its pose."""
         with self._lock:
-            window = self._advance(view, changed)
-            self._offered = replace(window, needs_depth=window.needs_depth or needs_depth)
-            return self._offered
+            self._offered = self._advance(view)
+            self._needs_depth = needs_depth
+
+    def judge(self, changed: bool, needs_depth: bool = True) -> bool:
+        """Once it is tracked, say whether the view has moved on enough for a keyframe. True if depth is needed."""
+        with self._lock:
+            self._due |= changed
+            self._needs_depth = needs_depth
+            return needs_depth or self._is_keyframe()
 
     def upcoming(self) -> tuple[View, ...]:
         """The keyframes that the next window will probably begin with."""
@@ -48,10 +55,15 @@ class SlidingWindow:
         with self._lock:
             window, self._offered = self._offered, None
             if window is not None:
+                window = replace(window, needs_depth=self._needs_depth or self._is_keyframe())
                 self._taken(window)
             return window
 
-    def _advance(self, view: View, changed: bool) -> Window:
+    def _advance(self, view: View) -> Window:
+        raise NotImplementedError
+
+    def _is_keyframe(self) -> bool:
+        """Whether the newest frame will stay in later windows if it is taken now."""
         raise NotImplementedError
 
     def _taken(self, window: Window) -> None:
@@ -64,16 +76,16 @@ class MotionWindow(SlidingWindow):
     def __init__(self, length: int, causal: bool) -> None:
         super().__init__(length, causal)
         self._keyframes: tuple[View, ...] = ()
-        self._due = False
 
     def upcoming(self) -> tuple[View, ...]:
         return self._keyframes
 
-    def _advance(self, view: View, changed: bool) -> Window:
-        self._due |= changed
+    def _is_keyframe(self) -> bool:
+        return self._due
+
+    def _advance(self, view: View) -> Window:
         views = (*self._keyframes, view)
-        complete = len(views) >= (min(3, self.length) if self.causal else self.length)
-        return Window(views, complete, needs_depth=self._due)
+        return Window(views, complete=len(views) >= (min(3, self.length) if self.causal else self.length))
 
     def _taken(self, window: Window) -> None:
         if self._due:
@@ -93,7 +105,10 @@ class StampWindow(SlidingWindow):
         self._gaps: deque[int] = deque(maxlen=31)
         self._last: int | None = None
 
-    def _advance(self, view: View, changed: bool) -> Window:
+    def _is_keyframe(self) -> bool:
+        return self._keyframes[-1][0].stamp == self._last
+
+    def _advance(self, view: View) -> Window:
         index = view.stamp // self.period
         opens = self._last is None or index > self._last // self.period
         periods = self._periods(index - opens)
@@ -106,7 +121,7 @@ class StampWindow(SlidingWindow):
         if self._last is not None:
             self._gaps.append(view.stamp - self._last)
         self._last = view.stamp
-        return Window((*(keyframe for keyframe, _ in kept), view), complete, needs_depth=opens)
+        return Window((*(keyframe for keyframe, _ in kept), view), complete)
 
     def _periods(self, last: int) -> range:
         """The periods whose keyframes come before a frame. Causal hops fall on multiples, wherever the run began."""

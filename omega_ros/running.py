@@ -50,6 +50,7 @@ class Running:
         self._node.destroy_guard_condition(self._ready)
 
     def _on_frame(self, frame: Frame, frame_id: str) -> None:
+        self._on_results()  # the executor would let a finished result wait for this frame
         self._outputs.frames.image = frame_id
         estimate = self._reconstructor.track(frame)
         self._worker.wake(self._outputs.wants_depth())

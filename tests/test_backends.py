@@ -34,7 +34,8 @@ def plan_for(source, frames=4):
 def windows(plan, clip, count):
     sliding = MotionWindow(plan.frames, plan.config.causal)
     for index in range(count):
-        sliding.push(View(index, index, cv2.resize(clip[5 * index].image, (plan.width, plan.height))), index % 2 == 0)
+        sliding.push(View(index, index, cv2.resize(clip[5 * index].image, (plan.width, plan.height))))
+        sliding.judge(changed=index % 2 == 0)
         yield sliding.take()
 
 

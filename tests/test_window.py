@@ -10,7 +10,8 @@ PERIOD = SECOND // 4
 def run(stamps, causal, length=5, taken=lambda index: True):
     sliding, windows = StampWindow(length, causal, PERIOD), {}
     for index, stamp in enumerate(stamps):
-        sliding.push(View(index, int(stamp), None), changed=bool(index % 2))
+        sliding.push(View(index, int(stamp), None))
+        sliding.judge(changed=bool(index % 2))
         if taken(index):
             window = sliding.take()
             windows[int(stamp)] = [view.stamp for view in window.views], window.complete
@@ -36,9 +37,21 @@ def test_complete_stamp_windows_are_the_same_on_any_machine(causal, seed):
 def test_the_network_always_takes_the_newest_frame():
     sliding = MotionWindow(3, causal=False)
     for index in range(5):
-        sliding.push(View(index, index, None), changed=index == 1)
+        sliding.push(View(index, index, None))
+        sliding.judge(changed=index == 1)
     assert [view.id for view in sliding.take().views] == [4]
     assert sliding.take() is None
     for index in (5, 6):
-        sliding.push(View(index, index, None), changed=False)
+        sliding.push(View(index, index, None))
+        sliding.judge(changed=False)
         assert [view.id for view in sliding.take().views] == [4, index]
+
+
+def test_a_frame_taken_before_it_is_judged_leaves_the_keyframe_to_the_next():
+    sliding = MotionWindow(3, causal=False)
+    sliding.push(View(0, 0, None), needs_depth=False)
+    assert not sliding.take().needs_depth
+    sliding.judge(changed=True)
+    sliding.push(View(1, 1, None), needs_depth=False)
+    assert sliding.take().needs_depth
+    assert [view.id for view in sliding.upcoming()] == [1]

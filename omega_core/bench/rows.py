@@ -68,7 +68,8 @@ def windows(plan: Plan) -> Iterator[Window]:
     images = [cv2.resize(frame.image, (plan.width, plan.height), interpolation=cv2.INTER_AREA) for frame in read_clip()]
     sliding = MotionWindow(plan.frames, plan.config.causal)
     for index in count():
-        sliding.push(View(index, index, images[index % len(images)]), index % KEYFRAME_EVERY == 0)
+        sliding.push(View(index, index, images[index % len(images)]))
+        sliding.judge(changed=index % KEYFRAME_EVERY == 0)
         if (window := sliding.take()) and index >= KEYFRAME_EVERY * (plan.frames - 1) - 1:
             yield window
 

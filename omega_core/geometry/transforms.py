@@ -32,7 +32,9 @@ def from_step(step: np.ndarray) -> np.ndarray:
 
 def to_step(rigid: np.ndarray) -> np.ndarray:
     """The inverse of `from_step`, for a rigid transform."""
-    return np.concatenate([rigid[..., :3, 3], Rotation.from_matrix(rigid[..., :3, :3]).as_rotvec()], -1)
+    linear = rigid[..., :3, :3]
+    turn = cv2.Rodrigues(linear)[0].ravel() if rigid.ndim == 2 else Rotation.from_matrix(linear).as_rotvec()
+    return np.concatenate([rigid[..., :3, 3], turn], -1)
 
 
 def tidied(rigid: np.ndarray) -> np.ndarray:
