@@ -10,13 +10,18 @@ import pytest
 
 from omega_core.frame import SECOND, Frame
 from omega_core.geometry import transforms as tf
+from omega_core.io.calibration import read_calibration
+from omega_core.io.sources import open_footage
+from omega_core.odometry import mapper
 from omega_core.odometry.shot import Shot
 from omega_core.offline.metrics import rms
+from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor, StaleFrame
 from omega_core.result import State
 from omega_core.settings import Settings
 from omega_core.worker import Worker
 from tests import worlds
+from tests.conftest import shared
 from tests.worlds import Oracle, World, drive, play, straight
 from training.rendering import paths, places
 
@@ -154,8 +159,6 @@ def test_turning_on_the_spot_holds_position_and_scale():
 
 
 def test_skipping_the_network_where_it_is_not_needed_changes_no_pose():
-    from omega_core.offline.run import Run
-
     world = straight().pick(np.arange(60) // 2)
     network = Oracle(world)
     network.rng = type("Fixed", (), {"uniform": lambda *_: 0.0})()
@@ -273,3 +276,26 @@ def test_old_frames_are_let_go():
         reconstructor.process(Frame(frame.stamp, frame.image, frame.calibration))
     assert len(reconstructor.session.atlas.keyframes) == 1
     assert sum(type(thing) is Shot for thing in gc.get_objects()) - before < 10
+
+
+def test_a_place_that_is_visited_again_and_again_stops_gaining_keyframes():
+    folder = shared("data/sequences/tum_fr1_xyz")
+    frames = list(open_footage(folder, read_calibration(folder / "intrinsics.txt")).frames)[:300:2]
+    run, counts = Run(Reconstructor()), []
+    for lap in range(5):
+        start = lap * len(frames)
+        list(run.play(replace(f, stamp=(start + i) * SECOND // 15) for i, f in enumerate(frames[:: (-1) ** lap])))
+        counts.append(len(run.sessions[0].atlas.keyframes))
+    assert len(run.placed) == 5 * len(frames)
+    assert counts[4] - counts[2] <= 0.15 * counts[0]
+
+
+@pytest.mark.parametrize(("stretch", "left"), [(mapper.STRETCH, 0.7), (20, 1.1)])
+def test_the_last_adjustment_gains_when_whole_and_does_no_harm_in_stretches(monkeypatch, stretch, left):
+    monkeypatch.setattr(mapper, "STRETCH", stretch)
+    world = drive()
+    run = play(world.frames, Oracle(world))[0]
+    before = rms(world.errors(run, final=True)[0])
+    run.finish()
+    assert len(run.sessions[0].atlas.keyframes) > 40
+    assert rms(world.errors(run, final=True)[0]) < left * before

@@ -9,10 +9,15 @@ from omega_core.mapping.atlas import Anchor, Atlas, Keyframe, Scan, sightings, s
 from omega_core.odometry import corners, patches
 from omega_core.odometry import depth as depths
 from omega_core.odometry.bundle import PRIOR_NOISE, UNKNOWN_DEPTH, Bundle
+from omega_core.odometry.pose import FEWEST
 from omega_core.odometry.shot import Fix, Shot
 
 FREE, HELD, CANDIDATES = 5, 7, 40
 """Keyframes that a local adjustment moves, those that it only listens to, and those that it chooses them from."""
+CROWD, PLENTY = 6, 90
+"""A view with this many keyframes around it and this many landmarks gets no other, so a known place stops growing."""
+STRETCH, NEIGHBOURS = 500, 50
+"""The last adjustment moves this many keyframes at a time, and listens to this many others, to bound its memory."""
 FOCAL_KEYFRAMES, FOCAL_KNOWN = 40, 0.01
 SCAN_WIDTH = 128
 
@@ -27,8 +32,10 @@ class Mapper:
 
     def anchor_for(self, fix: Fix, segment: int) -> Keyframe | None:
         """The keyframe that already covers this view, if one does."""
-        nearest, distances = self.atlas.nearest(fix.pose, fix.depth, segment, 4)
+        nearest, distances = self.atlas.nearest(fix.pose, fix.depth, segment, CROWD)
         shared = self.atlas.shared(fix.seen["id"], nearest)
+        if np.count_nonzero(distances < 1) == CROWD and len(fix.seen) >= PLENTY and shared.max() >= FEWEST:
+            return self.atlas.keyframes[nearest[shared.argmax()]]
         for index, distance, count in zip(nearest, distances, shared, strict=True):
             keyframe = self.atlas.keyframes[index]
             if distance < 1 and count >= 0.3 * len(fix.seen):
@@ -91,7 +98,11 @@ class Mapper:
 
     def adjust_all(self, steps: int) -> None:
         for segment in range(len(self.atlas.segments)):
-            self._adjust(self.atlas.members(segment), [], steps, focal=self.focal_noise > 0)
+            members = self.atlas.members(segment)
+            for start in range(0, len(members), STRETCH):
+                free, others = members[start : start + STRETCH], members[:start] + members[start + STRETCH :]
+                held = self._sharing(self.atlas.held_by(free), others)[:NEIGHBOURS]
+                self._adjust(free, held, steps, focal=self.focal_noise > 0 and start == 0)
 
     def _put(self, ids: np.ndarray, pose: np.ndarray, pixels: np.ndarray, depth: np.ndarray, noise: float) -> None:
         """Place landmarks along their rays, with this share of their range as their uncertainty along it."""
@@ -114,11 +125,14 @@ class Mapper:
             self._adjust_focal(members)
             return
         nearest = self.atlas.nearest(keyframe.anchor.pose, keyframe.depth, keyframe.segment, CANDIDATES)[0]
-        candidates = np.union1d(nearest, members[-FREE:])
-        shared = self.atlas.shared(keyframe.seen["id"], candidates.tolist())
-        if linked := candidates[np.argsort(-shared, kind="stable")][: np.count_nonzero(shared >= 5)].tolist():
+        if linked := self._sharing(keyframe.seen["id"], sorted({*nearest, *members[-FREE:]})):
             older = [index for index in members[-FREE - HELD :] if index not in linked]
             self._adjust(linked[:FREE], [*linked[FREE:], *older[::-1]][:HELD], 2)
+
+    def _sharing(self, ids: np.ndarray, candidates: list[int]) -> list[int]:
+        """The keyframes among these that hold several of the landmarks, those with most first."""
+        shared = self.atlas.shared(ids, candidates)
+        return [candidates[index] for index in np.argsort(-shared, kind="stable") if shared[index] >= 5]
 
     def _adjust_focal(self, members: list[int]) -> None:
         """Many keyframes move with it, because held ones would hold the old focal length in place too."""
