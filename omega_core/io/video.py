@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 
 from omega_core.errors import OmegaError
 from omega_core.frame import SECOND, Frame
 from omega_core.io.footage import Footage
+
+TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
 def read_video(path: Path) -> Footage:
@@ -29,7 +32,8 @@ def _frames(container: av.container.InputContainer, path: Path) -> Iterator[Fram
         try:
             for index, frame in enumerate(container.decode(stream)):
                 seconds = frame.time if frame.pts is not None else index / (stream.guessed_rate or 30)
-                image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                yield Frame(round(seconds * 1e6) * SECOND // 1_000_000, np.ascontiguousarray(image))
+                image, turns = frame.to_ndarray(format="rgb24"), round(frame.rotation / 90) % 4
+                upright = cv2.rotate(image, TURNS[turns]) if turns else np.ascontiguousarray(image)
+                yield Frame(round(seconds * 1e6) * SECOND // 1_000_000, upright)
         except av.FFmpegError as error:
             raise OmegaError(f"{path} is damaged after frame {index + 1} ({error.strerror})") from error
