@@ -1,6 +1,6 @@
 """python policy_node.py POLICY: drive /cmd_vel from /omega/registers, and stop whenever they cannot be relied on.
 
-The policy's actions are taken as forward speed and turn rate.
+An action is a whole twist, as `omega reconstruct --actions` takes from a bag, or just forward speed and turn rate.
 """
 
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
-from geometry_msgs.msg import Twist
+from geometry_msgs.msg import Twist, Vector3
 from omega_ros.msg import Registers
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
@@ -17,6 +17,11 @@ from rclpy.node import Node
 from omega_core.io.messages import stamp_of
 from omega_ros.registers import to_array
 from training.adapters.policy.model import Policy
+
+
+def twist(action: list[float]) -> Twist:
+    x, y, z, roll, pitch, yaw = [action[0], 0.0, 0.0, 0.0, 0.0, action[1]] if len(action) == 2 else action
+    return Twist(linear=Vector3(x=x, y=y, z=z), angular=Vector3(x=roll, y=pitch, z=yaw))
 
 
 class PolicyNode(Node):
@@ -38,9 +43,8 @@ class PolicyNode(Node):
         elif not np.isfinite(action := self.policy.act(to_array(message))).all():
             self.stop("the action is not finite")
         else:
-            command, self.acted = Twist(), time.monotonic()
-            command.linear.x, command.angular.z = action.tolist()
-            self.commands.publish(command)
+            self.acted = time.monotonic()
+            self.commands.publish(twist(action.tolist()))
 
     def watch(self) -> None:
         if time.monotonic() - self.acted > self.max_age:

@@ -11,7 +11,7 @@ MOUNT = tf.from_step(np.array([0.3, 0, 0.8, 0, 0.15, 0])) @ tf.BODY_FROM_OPTICAL
 
 
 def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
-    """Stamps are 5 s after the frames' own. `world` adds its depth, and its poses in three forms."""
+    """Stamps are 5 s after the frames' own. `world` adds its depth, its poses in three forms, and commands."""
     ros1 = path.suffix == ".bag"
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     connections = {}
@@ -64,6 +64,17 @@ def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
         write_transform("/tf", stamp, "odom", "base_link", base)
         write_transform("/tf_static", stamp, "base_link", "camera", MOUNT)
 
+    def write_commands(index, stamp):
+        parts = make("geometry_msgs/Vector3", index, 0, 0), make("geometry_msgs/Vector3", 0, 0, -0.5)
+        write("/cmd_vel", stamp, "geometry_msgs/Twist", *parts)
+        write("/servo", stamp, "geometry_msgs/TwistStamped", header(stamp), make("geometry_msgs/Twist", *parts))
+        layout = make("std_msgs/MultiArrayLayout", [], 0)
+        write("/commands", stamp, "std_msgs/Float64MultiArray", layout, np.array([index, 7.0]))
+        order, nothing = slice(None, None, (-1) ** index), [np.zeros(0)] * 2
+        joints = ["elbow", "wrist"][order], np.array([index, 7.0])[order].copy()
+        write("/joints", stamp, "sensor_msgs/JointState", header(stamp), *joints, *nothing)
+        write("/mixed", stamp, "sensor_msgs/JointState", header(stamp), [f"joint{index}"], np.ones(1), *nothing)
+
     with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8) as bag:
         for index, frame in enumerate(frames):
             for topic in topics:
@@ -71,5 +82,6 @@ def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
             write_calibration(frame)
             if world:
                 write_motion(frame.stamp, world.poses[index])
+                write_commands(index, frame.stamp)
                 write_image("/cam/depth", frame.stamp, world.pictures[index].depth, "32FC1")
     return path

@@ -12,11 +12,12 @@ from benchmarks.movers import scene_scores
 from omega_core.demo import CLIP
 from omega_core.errors import OmegaError
 from omega_core.io.registers import read_registers
-from omega_core.io.tables import format_stamp
+from omega_core.io.tables import format_stamp, read_series
 from omega_core.model.config import PRESETS
 from omega_core.network import Network
 from omega_core.settings import Settings
 from tests import worlds
+from tests.bags import write_bag
 from training.adapters.policy.data import Demonstrations
 from training.adapters.policy.model import Policy, PolicyConfig, RegisterProjector
 from training.adapters.text.data import rendered
@@ -76,6 +77,37 @@ def test_actions_are_joined_by_stamp_to_complete_windows_only(episodes):
         Demonstrations(episodes, tolerance=0.01)
 
 
+@pytest.fixture(scope="module")
+def demonstration(tmp_path_factory):
+    world = worlds.drive().pick(range(6))
+    return write_bag(tmp_path_factory.mktemp("bag") / "bag", world.frames, world=world)
+
+
+@pytest.mark.parametrize(
+    ("topic", "rest"), [("/servo", [0, 0, 0, 0, -0.5]), ("/joints", [7])], ids=["twist", "joints in any order"]
+)
+def test_one_option_makes_an_episode_of_a_bag(demonstration, tmp_path, omega, topic, rest):
+    options = "--actions", topic, "--window", 2, "--window-period", 0.1, "--backend", "torch"
+    assert omega("reconstruct", demonstration, "--out", tmp_path, *options)[0] == 0
+    complete = np.flatnonzero(read_registers(tmp_path / "registers.omega").records["complete"])
+    assert len(complete) >= 4
+    np.testing.assert_array_equal(Demonstrations([tmp_path]).actions, [[index, *rest] for index in complete])
+
+
+@pytest.mark.parametrize(("topic", "rest"), [("/cmd_vel", [0, 0, 0, 0, -0.5]), ("/commands", [7])])
+def test_commands_with_no_header_get_the_time_of_recording(demonstration, tmp_path, omega, topic, rest):
+    assert omega("reconstruct", demonstration, "--out", tmp_path, "--actions", topic)[0] == 0
+    stamps, values = read_series(tmp_path / "actions.txt")
+    np.testing.assert_array_equal(stamps, worlds.drive().stamps[:6] + 10**10)
+    np.testing.assert_array_equal(values, [[index, *rest] for index in range(6)])
+
+
+@pytest.mark.parametrize(("topic", "words"), [("/mixed", "not finite numbers for ['joint0']"), ("/odom", "Twist or")])
+def test_a_topic_that_is_not_one_kind_of_action_is_refused_at_once(demonstration, tmp_path, refused, topic, words):
+    assert words in refused("reconstruct", demonstration, "--out", tmp_path / "out", "--actions", topic)
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_policy_learns_and_is_saved_with_its_fingerprint(episodes, tmp_path, omega):
     status, said, _ = omega("train", "policy", *episodes, "--out", tmp_path / "policy", "--steps", 150)
     error, constant = (float(said.split(word)[1].split()[0].rstrip(":")) for word in ("action error", "scores"))
@@ -100,7 +132,8 @@ def test_the_projector_feeds_any_transformer():
     assert torch.nn.TransformerEncoderLayer(32, 4, batch_first=True)(stream).shape == (2, 21, 32)
 
 
-def test_the_example_node_acts_only_on_fresh_complete_registers_of_its_own_fingerprint(tmp_path):
+@pytest.mark.parametrize("actions", [2, 6])
+def test_the_example_node_acts_only_on_fresh_complete_registers_of_its_own_fingerprint(tmp_path, actions):
     pytest.importorskip("omega_ros.msg")
     from geometry_msgs.msg import Twist
     from omega_ros.msg import Registers
@@ -108,7 +141,7 @@ def test_the_example_node_acts_only_on_fresh_complete_registers_of_its_own_finge
     from omega_ros.harness import Harness
     from omega_ros.headers import header
 
-    policy, commands = Policy(PolicyConfig("own", 8, 2)).eval(), []
+    policy, commands = Policy(PolicyConfig("own", 8, actions)).eval(), []
     policy.save(tmp_path / "policy")
     with Harness() as harness:
         harness.callback(subprocess.Popen([sys.executable, ROOT / "examples/policy_node.py", tmp_path / "policy"]).kill)

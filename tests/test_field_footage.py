@@ -132,7 +132,7 @@ def test_odometry_that_a_bag_cannot_give_gets_one_line(refused, tmp_path):
         ("--odom-frame", "world", "nothing on /tf"),
     ]:
         assert words in refused("reconstruct", bag, "--out", tmp_path, option, value)
-    assert "need a bag" in refused(
+    assert "needs a bag" in refused(
         "reconstruct", world.save(tmp_path / "tum"), "--out", tmp_path, "--odom-frame", "odom"
     )
 

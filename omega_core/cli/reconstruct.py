@@ -9,11 +9,13 @@ from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from omega_core.cli import options
 from omega_core.errors import OmegaError, first_line
 from omega_core.frame import Frame
-from omega_core.io import tables
+from omega_core.io import actions, tables
+from omega_core.io.atomic import replacing
 from omega_core.io.images import read_depth
 from omega_core.io.sources import is_bag, open_footage
 from omega_core.odometry.metres import OdometryLog
@@ -21,6 +23,9 @@ from omega_core.offline.outputs import KINDS, Outputs
 from omega_core.offline.photos import connected_order
 from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
+
+if TYPE_CHECKING:
+    from omega_core.io.bags import Bag
 
 log = logging.getLogger("omega")
 
@@ -36,12 +41,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     motion.add_argument("--odom-topic", metavar="TOPIC", help="take metres from this Odometry topic of the bag")
     motion.add_argument("--odom-frame", metavar="FRAME", help="take metres from the bag's /tf, against this frame")
     parser.add_argument("--depth-hint", type=Path, metavar="FILE", help="a TUM list of metric depth images")
+    parser.add_argument(
+        "--actions",
+        metavar="TOPIC",
+        help="make an episode for a policy from this topic of the bag; implies --save registers --window-rule stamps",
+    )
     options.add_settings(parser, options.NETWORK | options.PIPELINE)
 
 
 def run(args: argparse.Namespace) -> None:
     began, settings, save = time.monotonic(), options.settings(args), _kinds(args.save)
     footage = open_footage(args.input, options.calibration(args), args.topic)
+    taught = ""
+    if args.actions:
+        taught = actions.table(_bag(args.input, "--actions").stamped(args.actions, *actions.TYPES), args.actions)
+        settings, save = replace(settings, window_rule="stamps"), save | {"registers"}
     stamps: list[int] = []
     if footage.photos and not (args.odometry or args.depth_hint or "registers" in save):
         # One window holds them all. Stamps a nanosecond apart keep the order, and a stray photograph ends nothing.
@@ -65,6 +79,8 @@ def run(args: argparse.Namespace) -> None:
             fault = error
         if not playback.entries:
             raise fault or OmegaError(f"{args.input} has no readable frames")
+        if taught:
+            outputs.enter_context(replacing(args.out / actions.FILE_NAME)).write_text(taught)
         if stamps:
             playback.restamp(stamps)
         warnings = [f"The run stopped early: {first_line(fault)}."] if fault else []
@@ -91,13 +107,18 @@ def _kinds(text: str) -> set[str]:
     return kinds
 
 
+def _bag(path: Path, option: str) -> "Bag":
+    from omega_core.io.bags import Bag
+
+    if not is_bag(path):
+        raise OmegaError(f"{option} needs a bag, which {path} is not")
+    return Bag(path)
+
+
 def _odometry(args: argparse.Namespace) -> OdometryLog:
     if args.odom_topic or args.odom_frame:
-        from omega_core.io.bags import Bag
-
-        if not is_bag(args.input):
-            raise OmegaError(f"--odom-topic and --odom-frame need a bag, which {args.input} is not")
-        return Bag(args.input).camera_motion(args.topic, args.odom_topic, args.odom_frame)
+        bag = _bag(args.input, "--odom-topic" if args.odom_topic else "--odom-frame")
+        return bag.camera_motion(args.topic, args.odom_topic, args.odom_frame)
     return OdometryLog.of(*tables.read_trajectory(args.odometry)) if args.odometry else OdometryLog()
 
 

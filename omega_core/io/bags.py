@@ -27,7 +27,10 @@ class Bag:
             self.topics = reader.topics
 
     def messages(self, topic: str, *kinds: str) -> Iterator[Any]:
-        """A message whose header has no stamp gets the time at which it was recorded."""
+        return (message for _, message in self.stamped(topic, *kinds))
+
+    def stamped(self, topic: str, *kinds: str) -> Iterator[tuple[int, Any]]:
+        """A message with no stamp of its own gets the time at which it was recorded."""
         if topic not in self.topics:
             raise OmegaError(f"{self.path} has no topic {topic}; it has {', '.join(self.topics)}")
         if self.topics[topic].msgtype not in kinds:
@@ -37,7 +40,7 @@ class Bag:
                 message: Any = reader.deserialize(raw, connection.msgtype)
                 if hasattr(message, "header") and not messages.stamp_of(message):
                     message.header.stamp.sec, message.header.stamp.nanosec = divmod(received, SECOND)
-                yield message
+                yield messages.stamp_of(message) if hasattr(message, "header") else received, message
 
     def footage(self, topic: str | None = None) -> Footage:
         """The images of one topic, with the calibration on its sibling `camera_info`, as the node would get them."""
@@ -82,16 +85,15 @@ class Bag:
 
     def _calibrations(self, topic: str) -> Iterator[tuple[int, Calibration]]:
         info = messages.sibling_camera_info(topic)
-        for message in self.messages(info, "sensor_msgs/msg/CameraInfo") if info in self.topics else ():
+        for stamp, message in self.stamped(info, "sensor_msgs/msg/CameraInfo") if info in self.topics else ():
             if calibration := messages.decode_calibration(message, topic):
-                yield messages.stamp_of(message), calibration
+                yield stamp, calibration
 
     def _frames(self, topic: str) -> Iterator[Frame]:
         """Each has the last calibration stamped at or before it; the first frames have the first."""
         calibrations, calibration = self._calibrations(topic), None
         following = next(calibrations, None)
-        for message in self.messages(topic, *messages.IMAGE_TYPES):
-            stamp = messages.stamp_of(message)
+        for stamp, message in self.stamped(topic, *messages.IMAGE_TYPES):
             while following and (calibration is None or following[0] <= stamp):
                 calibration, following = following[1], next(calibrations, None)
             try:
