@@ -13,6 +13,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from omega_core.backends import machine
 from omega_core.demo import CLIP
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
@@ -28,6 +29,7 @@ from training import losses
 from training.config import Data, read_recipe
 from training.data.batches import Batches, stack
 from training.data.sources import open_source
+from training.recipes.objective import Objective
 from training.rendering import places
 from training.rendering.renderer import Renderer, made_up_textures
 
@@ -182,6 +184,23 @@ def test_the_loss_is_least_at_the_truth(causal):
         truth._replace(confidence=20 + 0 * depth),
     ]
     assert all(losses.total(losses.supervised_losses(output, targets)) > losses.total(least) for output in worse)
+
+
+def test_bfloat16_narrows_the_network_and_leaves_targets_and_outputs_whole(monkeypatch):
+    monkeypatch.setattr(machine, "has_bfloat16", lambda device: True)
+    source, network = open_source(Data(path="rendered"), labels=True), checkpoint.load()
+    batch = stack([source.sample(np.random.default_rng(1), 3, (128, 96), False)])
+    narrow, wide = (
+        Objective(network, read_recipe("supervised", {"out": ".", "data": ["rendered"], "precision": precision}))
+        for precision in ("auto", "float32")
+    )
+    with torch.no_grad():
+        (got, got_targets), (want, want_targets) = narrow.held_out(batch), wide.held_out(batch)
+        totals = [losses.total(objective(batch, 0, [0])).item() for objective in (narrow, wide)]
+    torch.testing.assert_close(got_targets, want_targets, atol=0, rtol=0)
+    assert 0 < (got.depth / want.depth - 1).abs().mean() < 0.01
+    assert len(got.depth.unique()) > 0.9 * got.depth.numel()
+    assert totals[0] == pytest.approx(totals[1], rel=0.03)
 
 
 def test_supervised_training_learns(teacher):

@@ -50,7 +50,7 @@ class Recipe(Strict):
     encoder_share: float = Field(0.1, ge=0, description="of the learning rate, for the encoder")
     momentum: float = Field(0.999, ge=0, le=1, description="self-supervised: how slowly the teacher follows")
     augment: bool = Field(True, description="vary light, colour, blur and noise")
-    precision: Literal["auto", "float32"] = Field("auto", description="auto is bfloat16 on a GPU")
+    precision: Literal["auto", "float32"] = Field("auto", description="auto is bfloat16 where the processor has it")
     checkpointing: bool = Field(False, description="recompute activations, to save memory")
     fsdp: bool = Field(False, description="shard the model over GPUs")
     workers: int = Field(0, ge=0, description="processes that load data")

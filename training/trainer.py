@@ -157,7 +157,7 @@ def _accelerator(recipe: Recipe) -> Accelerator:
         )
     return Accelerator(
         cpu=not on_gpu,
-        mixed_precision="bf16" if on_gpu and recipe.precision == "auto" else "no",
+        mixed_precision="no",  # `Objective.run` narrows the network alone
         log_with="tensorboard",
         project_dir=recipe.out,
         fsdp_plugin=plugin,

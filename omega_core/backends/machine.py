@@ -23,7 +23,12 @@ def cpu_field(name: str) -> str:
     return next((line.partition(":")[2].strip() for line in lines if line.startswith(name)), "")
 
 
-def cpu_has_bfloat16() -> bool:
+def has_bfloat16(device: str) -> bool:
+    """In hardware: where it is emulated it is slower than float32."""
+    if device == "cuda":
+        import torch
+
+        return torch.cuda.get_device_capability()[0] >= 8
     return bool({"avx512_bf16", "amx_bf16"} & set(cpu_field("flags").split()))
 
 

@@ -51,8 +51,7 @@ class FastTorch(PlainTorch):
 
     def __init__(self, plan: Plan, network: Omega, device: str, precision: str, threads: int) -> None:
         if precision == "auto":
-            native = torch.cuda.get_device_capability()[0] >= 8 if device == "cuda" else machine.cpu_has_bfloat16()
-            precision = "bfloat16" if native else "float32"
+            precision = "bfloat16" if machine.has_bfloat16(device) else "float32"
         if threads:
             torch.set_num_threads(threads)
         lowering.lower(network, precision).dense_head.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -27,7 +27,7 @@ CAMERA_SIZE = (640, 480)
 
 def machine_facts(settings: Settings) -> dict[str, Any]:
     device = choice.device(settings)
-    precisions = ["float32", "bfloat16"] if device == "cuda" or machine.cpu_has_bfloat16() else ["float32"]
+    precisions = ["float32", "bfloat16"] if machine.has_bfloat16(device) else ["float32"]
     return {
         "processor": machine.gpu()
         if device == "cuda"

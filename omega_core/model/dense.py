@@ -73,5 +73,6 @@ class DenseHead(nn.Module):
         for index in (2, 1, 0):
             x = self.levels[index](self.norm(taps[index]), x)
         x = add_position_code(x.float(), x.shape[3] / x.shape[2])
-        depth, confidence = (F.pixel_shuffle(head(x), 4)[:, 0].float().exp() for head in (self.depth, self.confidence))
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):  # bfloat16 would terrace the depth
+            depth, confidence = (F.pixel_shuffle(head(x), 4)[:, 0].exp() for head in (self.depth, self.confidence))
         return depth, 1 + confidence

@@ -56,7 +56,7 @@ class Distillation(Objective):
 
     @torch.no_grad()
     def _teach(self, batch: Batch) -> Output:
-        return self._teacher[0].to(batch.images.device)(batch.images)
+        return self.run(self._teacher[0].to(batch.images.device), batch.images)
 
     def _targets(self, taught: Output) -> Targets:
         depth = self._resized(taught.depth[:, :, None], "nearest-exact")[:, :, 0]

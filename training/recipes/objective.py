@@ -1,7 +1,9 @@
 """What the trainer needs from a method."""
 
+import torch
 from torch import Tensor, nn
 
+from omega_core.backends import machine
 from omega_core.model.config import Config
 from omega_core.model.network import Omega, Output
 from training import losses
@@ -36,7 +38,13 @@ class Objective(nn.Module):
     def predict(self, images: Tensor, step: int = 0, seeds: list[int] | None = None) -> Output:
         if seeds is not None and self.recipe.augment:
             images = augment(images, seeds)
-        return self.network(images, self.is_causal(step))
+        return self.run(self.network, images, self.is_causal(step))
+
+    def run(self, network: Omega, images: Tensor, causal: bool = False) -> Output:
+        """Only the network may use bfloat16: in the targets and the losses it would round the geometry."""
+        device = images.device.type
+        with torch.autocast(device, torch.bfloat16, self.recipe.precision == "auto" and machine.has_bfloat16(device)):
+            return network(images, causal)
 
     def is_causal(self, step: int) -> bool:
         return self.network.config.causal and step % 5 in CAUSAL_STEPS

@@ -35,7 +35,7 @@ class SelfSupervision(Objective):
             else [0, *(1 + np.random.default_rng(step).permutation(frames - 1))]
         )
         with torch.no_grad():
-            seen = self.teacher(batch.images, self.is_causal(step))
+            seen = self.run(self.teacher, batch.images, self.is_causal(step))
         taught = Output(
             seen.cameras[:, order],
             seen.tokens[:, order],
