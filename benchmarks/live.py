@@ -22,7 +22,7 @@ from omega_ros.harness import CAMERA_FRAME, Harness
 from omega_ros.headers import header
 from omega_ros.images import image_message
 
-TOPICS = ("pose", "depth/image", "pointcloud", "registers")
+TOPICS = ("pose", "depth/image", "registers", "pointcloud")
 
 
 def main() -> None:
@@ -30,7 +30,9 @@ def main() -> None:
     parser.add_argument("sequence", type=Path)
     parser.add_argument("parameters", nargs="*", metavar="NAME:=VALUE")
     parser.add_argument("--rate", type=float, default=30)
-    args = parser.parse_args()
+    parser.add_argument("--registers-only", action="store_true", help="subscribe to no depth, as a policy would")
+    args = parser.parse_intermixed_args()
+    topics = ("pose", "registers") if args.registers_only else TOPICS
     frames = list(open_footage(args.sequence, read_calibration(args.sequence / "intrinsics.txt")).frames)
     ages: dict[str, list[float]] = defaultdict(list)
     original, poses, status = {}, {}, []
@@ -59,15 +61,15 @@ def main() -> None:
     with Harness() as harness:
         started = time.monotonic()
         node = harness.start([part for each in args.parameters for part in ("-p", each)])
-        harness.listen(*TOPICS, "status", callback=receive)
-        harness.hold(frames[0], lambda: ages["pointcloud"])
-        print(f"first cloud {time.monotonic() - started:.1f} s after the start")
+        harness.listen(*topics, "status", callback=receive)
+        harness.hold(frames[0], lambda: ages[topics[-1]])
+        print(f"first {topics[-1]} {time.monotonic() - started:.1f} s after the start")
         harness.spin(0.5)
         ages.clear()
         play()
         harness.spin(0.3)
         print(f"{status[0].backend}; peak memory {machine.peak_memory(node.pid) / 1e6:.0f} MB")
-    for topic in TOPICS:
+    for topic in topics:
         median, p95 = 1e3 * np.percentile(ages[topic], [50, 95])
         rate = len(ages[topic]) / len(frames) * args.rate
         print(f"{topic:12} {rate:5.1f} Hz, age {median:4.0f} ms median, {p95:4.0f} ms at the 95th percentile")
