@@ -25,6 +25,7 @@ uint32 landmarks
 float32 residual
 
 # Hertz over the last two seconds, and seconds from the image's stamp to its depth.
+# Passes of the network that skip depth, because nobody subscribes to it, count too.
 float32 pose_rate
 float32 depth_rate
 float32 age

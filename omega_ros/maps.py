@@ -60,15 +60,9 @@ class MapOutput:
     def _path(self, session: Session) -> Path:
         """This run's keyframes as they lie now, then the newest frame."""
         last, frame = session.tracker.last, self._outputs.frames.map
-        assert last is not None and last.place is not None
-        keyframes = [
-            k
-            for k in session.atlas.keyframes
-            if k.segment == session.tracker.segment and not k.frozen and k.stamp < last.stamp
-        ]
-        stops = [(k.stamp, k.anchor.pose) for k in keyframes[:: len(keyframes) // PATH_POSES + 1]] + [
-            (last.stamp, last.place.pose)
-        ]
-        return Path(
-            header=header(last.stamp, frame), poses=[pose_message(header(stamp, frame), pose) for stamp, pose in stops]
-        )
+        assert last is not None and last.place is not None and last.keyframe is not None
+        members = (session.atlas.keyframes[index] for index in session.atlas.members(last.keyframe.segment))
+        stops = [(k.stamp, k.anchor.pose) for k in members if not k.frozen and k.stamp < last.stamp]
+        stops = [*stops[:: len(stops) // PATH_POSES + 1], (last.stamp, last.place.pose)]
+        poses = [pose_message(header(stamp, frame), pose) for stamp, pose in stops]
+        return Path(header=header(last.stamp, frame), poses=poses)

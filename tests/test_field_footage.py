@@ -13,7 +13,7 @@ from omega_core.io.tables import read_trajectory
 from omega_core.offline.metrics import aligned_errors
 from tests import worlds
 from tests.bags import write_bag
-from tests.test_inputs import SAVED, write_phone_video
+from tests.test_inputs import SAVED, keep_as_people_do, write_phone_video
 from tests.worlds import Oracle, World, drive, straight
 from training.rendering import paths, places
 
@@ -149,19 +149,12 @@ def test_a_calibration_that_changes_in_a_bag_begins_an_epoch(reconstruct, tmp_pa
 
 
 def test_photos_as_people_keep_them_give_the_same_poses(reconstruct, tmp_path):
-    images, exif = [picture.image for picture in drive().pictures[:30:6]], Image.Exif()
+    images = [picture.image for picture in drive().pictures[:30:6]]
     clean, kept = tmp_path / "clean", tmp_path / "kept"
     clean.mkdir(), kept.mkdir()
     for number, image in enumerate(images):
         Image.fromarray(image).save(clean / f"{number}.png")
-    exif[274] = 6
-    Image.fromarray(images[0]).save(kept / "img1.png")
-    Image.fromarray(np.rot90(images[1])).save(kept / "IMG2.JPG", exif=exif, quality=97)
-    cv2.imwrite(str(kept / "img3.png"), images[2][..., ::-1].astype(np.uint16) * 257)
-    Image.fromarray(images[3]).resize((768, 576)).convert("RGBA").save(kept / "img10.png")
-    Image.fromarray(images[4]).convert("L").save(kept / "img11.tiff")
-    for stray in ("notes.txt", "._img1.png", "Thumbs.db", "empty.jpg"):
-        (kept / stray).write_text("")
+    keep_as_people_do(kept, images)
     want, got = (reconstruct(folder, *INTRINSICS).poses for folder in (clean, kept))
     assert tf.angle(tf.invert(want) @ got).max() < np.radians(1)
     assert aligned_errors(got, want)[0].max() < 0.02 * tf.length(want).max()

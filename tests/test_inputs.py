@@ -94,17 +94,23 @@ def test_a_bad_trajectory_names_its_line(tmp_path, line, words):
         tables.read_trajectory(tmp_path / "poses.txt")
 
 
-def test_photos_as_people_keep_them(tmp_path, clip):
-    clean = [frame.image for frame in clip[::30]]
+def keep_as_people_do(folder, images):
+    """Five photographs, each saved another way, among stray files."""
     exif = Image.Exif()
     exif[274] = 6
-    Image.fromarray(clean[0]).save(tmp_path / "img1.png")
-    Image.fromarray(np.rot90(clean[1])).save(tmp_path / "IMG2.JPG", exif=exif, quality=97)
-    cv2.imwrite(str(tmp_path / "img3.png"), clean[2][..., ::-1].astype(np.uint16) * 257)
-    Image.fromarray(clean[3]).resize((1280, 960)).convert("RGBA").save(tmp_path / "img10.png")
-    Image.fromarray(clean[4]).convert("L").save(tmp_path / "img11.tiff")
+    Image.fromarray(images[0]).save(folder / "img1.png")
+    Image.fromarray(np.rot90(images[1])).save(folder / "IMG2.JPG", exif=exif, quality=97)
+    cv2.imwrite(str(folder / "img3.png"), images[2][..., ::-1].astype(np.uint16) * 257)
+    doubled = 2 * images[3].shape[1], 2 * images[3].shape[0]
+    Image.fromarray(images[3]).resize(doubled).convert("RGBA").save(folder / "img10.png")
+    Image.fromarray(images[4]).convert("L").save(folder / "img11.tiff")
     for stray in ("notes.txt", "._img1.png", "Thumbs.db", "empty.jpg"):
-        (tmp_path / stray).write_text("")
+        (folder / stray).write_text("")
+
+
+def test_photos_as_people_keep_them(tmp_path, clip):
+    clean = [frame.image for frame in clip[::30]]
+    keep_as_people_do(tmp_path, clean)
     clean[4] = cv2.cvtColor(clean[4], cv2.COLOR_RGB2GRAY)[..., None]
     for frame, want in zip(frames(tmp_path), clean, strict=True):
         assert np.abs(frame.image.astype(int) - want).mean() < 1.5
