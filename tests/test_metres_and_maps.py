@@ -10,6 +10,7 @@ import pytest
 from omega_core.errors import OmegaError
 from omega_core.geometry import transforms as tf
 from omega_core.mapping import map_file
+from omega_core.odometry import recovery
 from omega_core.odometry.metres import OdometryLog
 from omega_core.offline.ablations import like_wheels
 from omega_core.offline.metrics import rms
@@ -19,6 +20,7 @@ from omega_core.result import State
 from omega_core.settings import Settings
 from tests import worlds
 from tests.worlds import Oracle, drive, play
+from training.rendering import paths, places
 
 pytestmark = pytest.mark.usefixtures("engines")
 
@@ -174,3 +176,28 @@ def test_a_bad_map_is_refused_and_the_present_one_is_kept(mapped, tmp_path):
         with pytest.raises(OmegaError, match=words):
             reconstructor.load_map(tmp_path / name)
     assert reconstructor.session is mapped.sessions[0]
+
+
+def test_a_tiled_floor_does_not_place_the_camera_a_tile_off(tmp_path, monkeypatch):
+    rng = np.random.default_rng(21)
+    half = rng.uniform(2.5, 4.5), rng.uniform(2, 3)
+    lap = paths.circuit(260, half, height=0.6)
+    scene = places.room(rng, (half[0] + 2.3, half[1] + 2.3), lap[:, :3, 3], movers=1)
+    world = worlds.film(scene, lap[[*range(10), *range(200, 226)]])
+    run, _ = play(world.frames[:10], Oracle(world))
+    run.reconstructor.save_map(tmp_path / "map")
+    world_from_map = world.poses[0] @ tf.scaling(world.errors(run)[1]) @ tf.invert(run.placed[0].live_pose)
+
+    def misses():
+        found = []
+        for frame, truth in zip(world.frames[10:], world.poses[10:], strict=True):
+            run.reconstructor.load_map(tmp_path / "map")
+            if (estimate := run.reconstructor.process(frame).estimate).state is State.TRACKING:
+                found.append(np.linalg.norm((world_from_map @ estimate.pose - truth)[:3, 3]))
+        return found
+
+    checked = misses()
+    monkeypatch.setattr(recovery, "CONVINCING_RESEMBLANCE", -1)
+    assert max(misses()) > 1
+    assert len(checked) >= 10
+    assert max(checked) < 0.05

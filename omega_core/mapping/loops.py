@@ -4,12 +4,15 @@ import numpy as np
 
 from omega_core.geometry import transforms as tf
 from omega_core.mapping import pose_graph
-from omega_core.mapping.atlas import RECENT, Atlas, Keyframe
+from omega_core.mapping.atlas import RECENT, Atlas, Keyframe, separation
 from omega_core.odometry import matching, metres, recovery
+from omega_core.odometry.resemblance import resemblance
 from omega_core.odometry.shot import Fix, Shot
 from omega_core.odometry.verify import Verifier
 
 LEAST_COSINE, LEAST_LANDMARKS = 0.8, 40
+LEAST_RESEMBLANCE = 0.9
+"""For a correction of more than a keyframe's step. A true loop gets other chances, and a false one ruins the map."""
 DRIFT, DRIFT_TURN, DRIFT_SCALE = 0.15, np.radians(1.0), 0.03
 """The most that tracking may plausibly have drifted: share of the path, and angle and log scale for each keyframe."""
 
@@ -24,6 +27,9 @@ def close(verifier: Verifier, keyframe: Keyframe, shot: Shot, appearance: np.nda
     depth = shot.depth * float(tf.scale_of(shot.place.similarity))
     guess, fix = recovery.from_matches(verifier, old, shot, matching.describe(shot.grey, verifier.usable), depth)
     if guess is None or fix is None or len(fix.seen) < LEAST_LANDMARKS:
+        return None
+    far = separation(tf.invert(shot.place.pose) @ fix.pose, fix.depth) > 1 and old.segment == keyframe.segment
+    if far and old.scan and resemblance(atlas.camera, old.scan, fix.pose, shot.image, depth) < LEAST_RESEMBLANCE:
         return None
     points = tf.apply(tf.invert(fix.pose), atlas.landmarks["point"][fix.seen["id"]])
     factor = float(np.median(points[:, 2] / atlas.camera.sample(depth, fix.seen["pixel"])))

@@ -12,10 +12,12 @@ from omega_core.inference import Prediction
 from omega_core.mapping.atlas import SIGHTING, Atlas, Keyframe, sightings, signature
 from omega_core.odometry import matching
 from omega_core.odometry.depth import overlap
+from omega_core.odometry.resemblance import resemblance
 from omega_core.odometry.shot import Fix, Shot
 from omega_core.odometry.verify import Verifier
 
 CONVINCING_MATCHES, CONVINCING_LANDMARKS, CONVINCING_OVERLAP = 25, 25, 0.2
+CONVINCING_RESEMBLANCE = 0.75
 UNVERIFIED_STEP, UNVERIFIED_TURN = 0.05, np.radians(3)
 """Standard deviations of a pose that landmarks did not confirm: as a share of the scene's depth, and in radians."""
 
@@ -80,6 +82,8 @@ def from_matches(
     fix = verifier.verify(shot, pose, grey, seen, keyframe.segment)
     if fix is not None and len(fix.seen) < CONVINCING_LANDMARKS:
         fix = None
+    if fix is not None and resemblance(atlas.camera, scan, fix.pose, shot.image, depth) < CONVINCING_RESEMBLANCE:
+        return None, None
     found = overlap(atlas.camera, scan.depth.astype(np.float32), tf.invert(scan_from_shot), depth)
     if found is None or matches < CONVINCING_MATCHES or found[1] < CONVINCING_OVERLAP:
         return None, fix
