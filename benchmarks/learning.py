@@ -41,6 +41,7 @@ RENDERED = {
     "batch": 6,
     "validation_steps": 25,
     "save_every": 1000,
+    "precision": "float32",
 }
 
 

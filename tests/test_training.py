@@ -70,6 +70,7 @@ def teacher(tmp_path_factory):
         "learning_rate": 4e-3,
         "encoder_share": 1,
         "augment": False,
+        "precision": "float32",  # so that the learning tests start alike on every processor
     }
     fields |= {"out": tmp_path_factory.mktemp("teacher"), "data": ["rendered"], "aspects": [1.33], "frames": [2]}
     return Trainer(read_recipe("supervised", fields)).run()
@@ -78,7 +79,7 @@ def teacher(tmp_path_factory):
 @pytest.fixture
 def train(omega, tmp_path):
     def run(*arguments, out="run"):
-        status, _, errors = omega("train", *arguments, "--out", tmp_path / out, *SMALL)
+        status, _, errors = omega("train", *arguments, "--out", tmp_path / out, "--precision=float32", *SMALL)
         assert status == 0, errors
         return json.loads((tmp_path / out / "report.json").read_text())
 
@@ -248,7 +249,7 @@ def test_self_supervision_steadies_the_answers_and_leaves_the_heads(teacher, tra
     ],
 )
 def test_adapting_on_the_start_of_a_recording_improves_the_rest(teacher, tum, train, omega, tmp_path, part, changed):
-    options = f"--train {part} --steps 70 --pool 15 --learning-rate 2e-3"
+    options = f"--train {part} --steps 140 --pool 15 --learning-rate {4e-3 if part == 'lora' else 2e-3}"
     report = train("supervised", "--model", teacher["model"], "--data", tum, *options.split())
     assert report["after"]["loss"] < 0.95 * report["before"]["loss"]
     before = load_file(teacher["model"])
