@@ -31,7 +31,7 @@ def _frames(container: av.container.InputContainer, path: Path) -> Iterator[Fram
     with container:
         try:
             for index, frame in enumerate(container.decode(stream)):
-                seconds = frame.time if frame.pts is not None else index / (stream.guessed_rate or 30)
+                seconds = frame.time if frame.time is not None else index / (stream.guessed_rate or 30)
                 image, turns = frame.to_ndarray(format="rgb24"), round(frame.rotation / 90) % 4
                 upright = cv2.rotate(image, TURNS[turns]) if turns else np.ascontiguousarray(image)
                 yield Frame(round(seconds * 1e6) * SECOND // 1_000_000, upright)
