@@ -5,14 +5,20 @@ from collections.abc import Generator
 from dataclasses import fields
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
 from omega_core.io.calibration import parse_intrinsics, read_calibration
 from omega_core.io.footage import Footage
+from omega_core.io.sources import is_bag
 from omega_core.settings import CHOICES, Settings
+
+if TYPE_CHECKING:
+    from omega_core.io.bags import Bag
 
 NETWORK = {
     "model": "a name, a file or a Hugging Face repository",
@@ -64,3 +70,11 @@ def progress(footage: Footage, label: str = "") -> Generator[Frame, None, None]:
     yield from islice(footage.frames, 1)
     with tqdm(footage.frames, label, footage.tally.total, unit="frame", mininterval=0.5, initial=1) as bar:
         yield from bar
+
+
+def bag(path: Path, option: str) -> "Bag":
+    from omega_core.io.bags import Bag
+
+    if not is_bag(path):
+        raise OmegaError(f"{option} needs a bag, which {path} is not")
+    return Bag(path)

@@ -1,35 +1,27 @@
 """`omega reconstruct`."""
 
 import argparse
-import bisect
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from omega_core.cli import options, stopping
+from omega_core.cli import options, sensors, stopping
 from omega_core.errors import OmegaError, first_line
-from omega_core.frame import Frame
-from omega_core.geometry.pose_buffer import PoseBuffer
-from omega_core.io import actions, tables
+from omega_core.io import actions
 from omega_core.io.footage import Tally
-from omega_core.io.images import read_depth
-from omega_core.io.sources import is_bag, open_footage
+from omega_core.io.sources import open_footage
 from omega_core.offline.outputs import KINDS, OutputFolder
 from omega_core.offline.photos import run as photos
 from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
 from omega_core.result import State
-
-if TYPE_CHECKING:
-    from omega_core.io.bags import Bag
 
 log = logging.getLogger("omega")
 
@@ -46,11 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--save", default="", metavar="KIND,...", help=f"also write any of {', '.join(KINDS)}")
     parser.add_argument("--topic", help="the image topic of a bag that has several")
     options.add_camera(parser)
-    motion = parser.add_mutually_exclusive_group()
-    motion.add_argument("--odometry", type=Path, metavar="FILE", help="the camera's poses in metres, in TUM format")
-    motion.add_argument("--odom-topic", metavar="TOPIC", help="take metres from this Odometry topic of the bag")
-    motion.add_argument("--odom-frame", metavar="FRAME", help="take metres from the bag's /tf, against this frame")
-    parser.add_argument("--depth-hint", type=Path, metavar="FILE", help="a TUM list of metric depth images")
+    sensors.add_arguments(parser)
     parser.add_argument(
         "--actions",
         metavar="TOPIC",
@@ -64,25 +52,21 @@ def run(args: argparse.Namespace) -> None:
     footage = open_footage(args.input, calibration := options.calibration(args), args.topic)
     taught = ""
     if args.actions:
-        taught = actions.table(_bag(args.input, "--actions").stamped(args.actions, *actions.TYPES), args.actions)
+        taught = actions.table(options.bag(args.input, "--actions").stamped(args.actions, *actions.TYPES), args.actions)
         settings, save = replace(settings, window_rule="stamps"), save | {"registers"}
-    odometry = _odometry(args)
-    hints = tables.read_listing(args.depth_hint) if args.depth_hint else []
-    if args.depth_hint and not hints:
-        raise OmegaError(f"{args.depth_hint} lists no images")
-    inputs = [Path(path) for path in (args.input, args.odometry, args.mask) if path]
+    beside = sensors.Sensors(args)
+    inputs = [Path(path) for path in (args.input, *beside.files, args.mask) if path]
     with OutputFolder(args.out, save, taught, inputs) as outputs:
         reconstructor = Reconstructor(settings)
-        reconstructor.odometry = odometry
-        as_set = not (args.odometry or args.depth_hint or "registers" in save) and photos.is_a_set(footage)
+        as_set = not (beside.files or "registers" in save) and photos.is_a_set(footage)
         playback, fault = Run(reconstructor), None
         outputs.begin(playback, dict(footage.files))
         try:
             with closing(options.progress(footage)) as frames:
                 every = bool(save & {"depth", "registers"})
-                hinted = _with_hints(stopping.between(frames), hints, reconstructor)
+                fed = beside.feeding(reconstructor, stopping.between(frames))
                 results = photos.play_set(playback, footage, calibration, _shown) if as_set else None
-                for result in results or playback.play(hinted, lambda _: every, depth="depth" in save):
+                for result in results or playback.play(fed, lambda _: every, depth="depth" in save):
                     outputs.add(result)
         except (OmegaError, stopping.Stopped) as error:  # what has been done so far is still written
             fault = error
@@ -135,31 +119,3 @@ def _kinds(text: str) -> set[str]:
     except ImportError as error:
         raise OmegaError(f"--save mesh needs Open3D: pip install open3d ({first_line(error)})") from error
     return kinds
-
-
-def _bag(path: Path, option: str) -> "Bag":
-    from omega_core.io.bags import Bag
-
-    if not is_bag(path):
-        raise OmegaError(f"{option} needs a bag, which {path} is not")
-    return Bag(path)
-
-
-def _odometry(args: argparse.Namespace) -> PoseBuffer:
-    if args.odom_topic or args.odom_frame:
-        bag = _bag(args.input, "--odom-topic" if args.odom_topic else "--odom-frame")
-        return bag.camera_motion(args.topic, args.odom_topic, args.odom_frame)
-    return PoseBuffer.of(*tables.read_trajectory(args.odometry)) if args.odometry else PoseBuffer()
-
-
-def _with_hints(
-    frames: Iterable[Frame], hints: list[tuple[int, Path]], reconstructor: Reconstructor
-) -> Iterator[Frame]:
-    """Hand over the depth hints on either side of each frame."""
-    given = -1
-    for frame in frames:
-        after = bisect.bisect(hints, frame.stamp, key=lambda hint: hint[0])
-        for index in range(max(after - 1, given + 1), min(after + 1, len(hints))):
-            reconstructor.add_depth_hint(hints[index][0], read_depth(hints[index][1]))
-            given = index
-        yield frame

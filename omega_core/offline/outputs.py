@@ -21,7 +21,7 @@ from omega_core.io.owned import OwnedFolder
 from omega_core.io.ply import write_ply
 from omega_core.io.tables import format_stamp, pose_line
 from omega_core.map import file as map_file
-from omega_core.offline import exports
+from omega_core.offline import exports, mesh
 from omega_core.offline.report import Gallery, frame_summary, write_report
 from omega_core.offline.run import Entry, Piece, Run
 from omega_core.offline.unlisted import written_by_a_run
@@ -32,7 +32,7 @@ log = logging.getLogger("omega")
 EXPORTS: dict[str, tuple[str, Callable[[Piece, Path], None]]] = {
     "colmap": ("colmap", exports.write_colmap),
     "tracks": ("tracks.npz", exports.write_tracks),
-    "mesh": ("mesh.ply", exports.write_mesh),
+    "mesh": ("mesh.ply", mesh.write_mesh),
 }
 FILES = {
     "depth": "depth",
