@@ -25,6 +25,8 @@ class Prediction:
     early: np.ndarray | None = None
     """(h, w, width): the newest frame's patch tokens after the first round that the dense head reads."""
     embedding: np.ndarray | None = None
+    sky: np.ndarray | None = None
+    """(H, W) bool, on the grid of `depth` and set with it. None for a model that has no sky head."""
 
     @property
     def tokens(self) -> np.ndarray:
