@@ -13,8 +13,8 @@ import numpy as np
 from omega_core.errors import OmegaError, first_line
 from omega_core.settings import Settings
 
-FORMAT_VERSION = 2
-"""Version 1 has no checksums."""
+FORMAT_VERSION = 3
+"""Version 1 has no checksums. Before version 3 there are always 16 registers."""
 FILE_NAME = "registers.omega"
 WINDOW_RULE = ("window", "window_rule", "window_period")
 
@@ -27,7 +27,7 @@ def _record(header: dict[str, Any]) -> np.dtype:
         ("length", "<u2"),
         ("window", "<i8", (header["window"],)),  # the first `length` are the window's stamps
         ("camera_token", "<f4", (header["width"],)),
-        ("registers", "<f4", (16, header["width"])),
+        ("registers", "<f4", (header.get("registers", 16), header["width"])),
     ]
     return np.dtype(fields + [("checksum", "<u4")] * (header["format_version"] > 1))
 
@@ -48,7 +48,7 @@ def read_registers(path: str | PathLike[str]) -> RegisterFile:
         header = json.loads(line)
         if header["format"] != "omega-registers" or not isinstance(header["fingerprint"], str):
             raise ValueError("its first line is of another kind")
-        if (version := header["format_version"]) not in (1, FORMAT_VERSION):
+        if (version := header["format_version"]) not in (1, 2, FORMAT_VERSION):
             raise OmegaError(f"{path} has register format {version!r}; this release reads up to {FORMAT_VERSION}")
         Settings(**{name: header[name] for name in WINDOW_RULE})
         records = np.memmap(path, _record(header), "r", len(line))
@@ -83,7 +83,7 @@ class RegisterWriter:
 
     def add(self, tokens: np.ndarray, window: Sequence[int], complete: bool, epoch: int, fingerprint: str) -> None:
         """`tokens` are the camera token, then the registers, of the frame whose stamp ends `window`."""
-        header = self._header | {"fingerprint": fingerprint, "width": tokens.shape[1]}
+        header = self._header | {"fingerprint": fingerprint, "width": tokens.shape[1], "registers": len(tokens) - 1}
         if not self._file.tell():
             self._write(json.dumps(header).encode() + b"\n")
         padded = [*window, *[0] * (self._window - len(window))]
