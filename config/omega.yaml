@@ -34,6 +34,10 @@
     max_voxels: 500000
     # save_map and load_map reach nothing outside this folder.
     map_folder: ~/.ros/omega_maps
+    # A map to start in: its name in map_folder, or an absolute path.
+    map_file: ""
+    # Leave a loaded map as it is: nothing new is added to map or grid, or saved.
+    localise_only: false
 
     # Empty names it after the namespace: omega_map.
     map_frame: ""

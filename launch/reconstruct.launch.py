@@ -17,6 +17,7 @@ ARGUMENTS = {
     "odom_frame": ("", "A fixed frame, such as an arm's base, to take metric scale from /tf; overrides params_file"),
     "depth_hint": ("", "Metric depth topic that gives metric scale"),
     "model": ("", "A name, a file or a Hugging Face repository; overrides params_file"),
+    "map_file": ("", "A saved map to start in; overrides params_file"),
     "namespace": ("omega", "Of the node and its topics; its frames are named after it"),
     "params_file": (str(CONFIG / "omega.yaml"), "The node's parameters"),
     "use_sim_time": ("", "true to follow /clock; overrides params_file"),
@@ -31,7 +32,11 @@ def nodes(context: LaunchContext) -> list[Node]:
         raise FileNotFoundError(f"params_file {given['params_file']} does not exist")
     namespace = "/" + given.get("namespace", "").strip("/")
     clock = {"use_sim_time": given["use_sim_time"].lower() in ("true", "1")} if "use_sim_time" in given else {}
-    names = {name: ParameterValue(given[name], value_type=str) for name in ("model", "odom_frame") if name in given}
+    names = {
+        name: ParameterValue(given[name], value_type=str)
+        for name in ("model", "odom_frame", "map_file")
+        if name in given
+    }
     node = Node(
         package="omega_ros",
         executable="omega",

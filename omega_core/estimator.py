@@ -38,21 +38,32 @@ class Estimator:
                 self.new_epoch()
             self.segment, self._metric = segment, metric
 
+    def follows(self, frame: TrackedFrame, snapshot: Snapshot) -> bool:
+        """Whether it has a place in this epoch, if not in a loaded map."""
+        return frame.fit is not None and frame.segment_in(snapshot) == self.segment
+
+    def degraded_reason(self, frame: TrackedFrame, snapshot: Snapshot) -> str:
+        """Why the pose of a frame that it follows is not to be steered by; empty if it is."""
+        return self.network_fault or frame.degraded_reason or FOCAL_GUESS * self._is_guessed(snapshot)
+
     def estimate(self, frame: TrackedFrame, snapshot: Snapshot, fresh: bool) -> Estimate:
         """`fresh` says that this is the first word on the frame's pose, so that it advances the odometry."""
-        guessed = not self._calibrated and snapshot.focal_noise > TRACKING.focal_guessed
+        guessed = self._is_guessed(snapshot)
         about = Segment() if self.segment is None else snapshot.segments[self.segment]
         intrinsics = "calibrated" if self._calibrated else "guessed" if guessed else "estimated"
         facts, fit = (about.scale_source, about.up_source, intrinsics), frame.fit
-        if fit is None or frame.segment_in(snapshot) != self.segment:
+        if not self.follows(frame, snapshot) or fit is None or snapshot.is_astray(self.segment):
             return Estimate(frame.image.stamp, self.epoch, *self._why_unplaced(frame, snapshot), *facts)
         unit = np.repeat([frame.zoom_in(snapshot), 1.0], 3)
         covariance = honesty.covariance(fit) * np.outer(unit, unit)
         motion = self._odometer.advance(frame, snapshot, covariance) if fresh and about.scale_source else None
-        reason = self.network_fault or frame.degraded_reason or FOCAL_GUESS * guessed
+        reason = self.degraded_reason(frame, snapshot)
         verdict = State.DEGRADED if reason else State.TRACKING, reason
         stamp, pose = frame.image.stamp, frame.pose_in(snapshot)
         return Estimate(stamp, self.epoch, *verdict, *facts, pose, covariance, fit.landmarks, fit.residual, motion)
+
+    def _is_guessed(self, snapshot: Snapshot) -> bool:
+        return not self._calibrated and snapshot.focal_noise > TRACKING.focal_guessed
 
     def _why_unplaced(self, frame: TrackedFrame, snapshot: Snapshot) -> tuple[State, str]:
         if frame.image.blank:
@@ -65,6 +76,6 @@ class Estimator:
             return State.DEGRADED, "too little to follow: poses come only as often as the network runs"
         if not snapshot.keyframes:
             return State.LOST, "too little texture to start on"
-        if self.segment is None:
+        if snapshot.is_astray(self.segment):
             return State.LOST, "no place in the loaded map is in view"
         return State.LOST, "no known landmarks are in view"

@@ -6,6 +6,7 @@ import numpy as np
 
 from omega_core.errors import OmegaError
 from omega_core.geometry.camera import Calibration
+from omega_core.geometry.floor import Floor
 from omega_core.stamps import nanoseconds
 
 
@@ -16,6 +17,8 @@ class Frame:
     image: np.ndarray
     """RGB in uint8, (H, W, 3), as the camera gave them."""
     calibration: Calibration | None = None
+    floor: Floor | None = None
+    """In metres, for a camera on a ground robot."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stamp", nanoseconds(self.stamp))
@@ -37,3 +40,5 @@ class View:
     id: int
     stamp: int
     image: np.ndarray
+    turns: int = 0
+    """The quarter turns anticlockwise that made the camera's picture upright."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from omega_core import saved_maps
-from omega_core.dense.refine import refine_depth
+from omega_core import saved_maps, upright
+from omega_core.dense.refine import refine_depth, with_metres
 from omega_core.errors import OmegaError, first_line
 from omega_core.frame import Frame, View
 from omega_core.geometry.pose_buffer import PoseBuffer
@@ -57,6 +57,7 @@ class Reconstructor:
         self.needs_network = False
         """Whether leaving the last frame uninferred would change later output."""
         self._ids, self._epochs, self._hints = itertools.count(), epochs or itertools.count(), DepthHints()
+        self._near: np.ndarray | None = None
         self.reset()
 
     # The algorithm
@@ -79,22 +80,23 @@ class Reconstructor:
         if self.network.config.trusted_cameras and not session.snapshot.keyframes:
             self.mapping.submit(session.mapper.guess_focal, prediction).result()
         depths = [session.depths.get(each) for each in earlier]
-        tracked = session.tracker.recover(session.frames[view].image, session.snapshot, prediction, depths)
+        tracked = session.tracker.recover(
+            session.frames[view].image, session.snapshot, prediction, depths, session.near
+        )
         session.estimator.recovery = self._settle(session, view, tracked)
 
     def _map(self, session: Session, frame: TrackedFrame, prediction: Prediction) -> FrameDepth | None:
         """Take a placed frame's depth into the map, and return it refined."""
         mapper, hint = session.mapper, self._hints.at(frame.image.stamp)
+        hint = hint if hint is None else session.rectifier.rectify_depth(hint)
         assert prediction.depth is not None
         keyframe = mapper.add_priors(frame, prediction.depth)
         if (depth := refine_depth(mapper.snapshot, frame, prediction, session.rectifier.valid_for_network)) is None:
             return None
-        if keyframe is not None:
-            mapper.add_depth(keyframe, frame, depth, prediction.appearance)
-            mapper.close_loop(keyframe, frame, depth, prediction.appearance)
-        mapper.update_scale(
-            keyframe, depth, hint if hint is None else session.rectifier.rectify_depth(hint), self.odometry
-        )
+        mapper.update_scale(keyframe, frame, depth, hint, self.odometry)
+        depth = with_metres(mapper.snapshot, frame, depth, hint)
+        mapper.add_depth(keyframe, frame, depth, prediction.appearance)
+        mapper.close_loop(keyframe, frame, depth, prediction.appearance, session.near)
         mapper.evict(in_use=depth.place.keyframe)
         return depth
 
@@ -123,8 +125,9 @@ class Reconstructor:
 
     def infer(self, window: Window, depth: bool = True) -> Prediction:
         """`depth=False` skips the dense head wherever no later output depends on it."""
+        depth = depth or window.needs_depth or bool(self._hints)  # a hint may be late
         try:
-            return self.network.predict(window, depth or window.needs_depth or bool(self._hints))  # a hint may be late
+            return upright.turned_back(self.network.predict(window, depth))
         except OmegaError:
             raise
         except Exception as error:  # each runtime has exception types of its own
@@ -158,18 +161,23 @@ class Reconstructor:
         refined, snapshot = pending.depth.result(), session.snapshot
         if session is not self.session:
             return None
-        estimate = session.estimate(session.frames[view], snapshot, fresh=pending.recovered)
-        depth = np.full(session.rectifier.valid_for_network.shape, np.nan, np.float32)
+        frame, camera = session.frames[view], snapshot.camera.resized(*session.rectifier.network_size)
+        result = Result(
+            session.estimate(frame, snapshot, fresh=pending.recovered),
+            camera,
+            upright.turned(view.image, -view.turns),
+            np.full(camera.size[::-1], np.nan, np.float32),
+            None if isinstance(answer, Failure) else answer,
+            self.network.fingerprint,
+        )
         if refined is not None:
             session.depths[view] = refined
-            depth = depth if estimate.pose is None else refined.sure_in(snapshot)
+            if session.estimator.follows(frame, snapshot):
+                floor = None if session.estimator.degraded_reason(frame, snapshot) else refined.floor
+                result = replace(result, depth=refined.sure_in(snapshot), noise=refined.noise, floor=floor)
         for later in session.backlog(view) if pending.recovered else ():
             self._settle(session, later, session.tracker.track(session.frames[later].image, session.snapshot))
-        camera, prediction = (
-            snapshot.camera.resized(*session.rectifier.network_size),
-            None if isinstance(answer, Failure) else answer,
-        )
-        return Result(estimate, camera, view.image, depth, prediction, self.network.fingerprint)
+        return result
 
     def _settle(self, session: Session, view: View, tracked: TrackedFrame) -> TrackedFrame:
         if tracked.is_keyframe:
@@ -196,14 +204,28 @@ class Reconstructor:
         """Forget everything, or everything but a map to localise in. The next frame begins a new epoch."""
         if loaded and self.session:
             loaded.require(self.session.rectifier.camera, self.session.calibrated)
-        self._loaded = loaded
-        self.sessions = Sessions(
-            lambda frame: Session(frame, self.settings, self.network.config, self._mask, loaded, self._epochs)
-        )
+        self.loaded, self._near = loaded, None
+        self.sessions = Sessions(self._begin)
+
+    def _begin(self, frame: Frame) -> Session:
+        session = Session(frame, self.settings, self.network.config, self._mask, self.loaded, self._epochs)
+        session.near, self._near = self._near, None
+        return session
+
+    def hint_pose(self, map_from_camera: np.ndarray) -> None:
+        """Say roughly where the camera is in the loaded map. The images must still confirm it."""
+        if self.loaded is None:
+            raise OmegaError("no map has been loaded")
+        if self.session:
+            self.session.hint(map_from_camera)
+        else:
+            self._near = map_from_camera
 
     def maps(self) -> list[Snapshot]:
         """The present map, then the largest of those set aside if that is larger."""
-        present = self.session.snapshot if self.session else self._loaded
+        if self.loaded and self.settings.localise_only:
+            return [self.loaded]
+        present = self.session.snapshot if self.session else self.loaded
         size = len(present.keyframes) if present else 0
         aside = [each.snapshot for each in self.sessions.set_aside[:1] if len(each.snapshot.keyframes) > size]
         return [snapshot for snapshot in (present, *aside) if snapshot and snapshot.keyframes]

@@ -7,6 +7,7 @@ import numpy as np
 
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.cloud import Cloud
+from omega_core.geometry.floor import Floor
 from omega_core.network.prediction import Prediction
 
 
@@ -69,11 +70,15 @@ class Result:
     """Of `image` and `depth`. With no calibration it may have distortion, which its `undistort` removes."""
     image: np.ndarray
     depth: np.ndarray
-    """(H, W) float32 along z, in the epoch's unit. NaN where unsure, and everywhere if the frame is not placed."""
+    """(H, W) float32 along z, in the epoch's unit. NaN where unsure, and everywhere if the frame is not followed."""
     prediction: Prediction | None
     """The network's own output, with the registers; None if it was not finite."""
     fingerprint: str
     """Covers weights, preprocessing and window rule: registers are comparable only under one fingerprint."""
+    noise: np.ndarray | None = None
+    """(H, W): the standard deviation of `depth`, as a share of it."""
+    floor: Floor | None = None
+    """In metres. None if it is unknown, or if `depth` is not to be steered by."""
 
     @property
     def skipped_depth(self) -> bool:

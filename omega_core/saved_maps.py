@@ -8,7 +8,8 @@ import cv2
 
 from omega_core.errors import OmegaError
 from omega_core.map import file
-from omega_core.map.keyframe import Keyframe, signature
+from omega_core.map.depth import signature
+from omega_core.map.keyframe import Keyframe
 from omega_core.map.snapshot import Snapshot
 from omega_core.network import Network
 

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
+from omega_core import upright
 from omega_core.estimator import Estimator
 from omega_core.frame import Frame, View
 from omega_core.geometry.rectify import Rectifier
@@ -54,6 +55,9 @@ class Session:
         self.depths: WeakKeyDictionary[View, FrameDepth] = WeakKeyDictionary()
         self._unplaced: deque[View] = deque(maxlen=30)
         self._mark: TrackedFrame | None = None
+        self.near: np.ndarray | None = None
+        """Roughly where the user has said that the camera is, in the loaded map."""
+        self._hinted_at = self._turns = 0
 
     @property
     def snapshot(self) -> Snapshot:
@@ -73,14 +77,47 @@ class Session:
         if frame.calibration is not None:
             self.rectifier = self.rectifier.refocused(frame.calibration)
         rgb = self.rectifier.rectify(frame.image)
-        view = View(number, frame.stamp, self.rectifier.for_network(rgb))
+        floor, height = frame.floor, self.settings.camera_height
+        floor = floor._replace(height=height) if floor and height else floor
+        if self.settings.window_rule == "motion":  # a policy's registers must not depend on what is known of up
+            self._turn(upright.quarter_turns(floor.up if floor else self._up(), self._turns))
+        view = View(number, frame.stamp, upright.turned(self.rectifier.for_network(rgb), self._turns), self._turns)
         self.window.push(view, needs_depth)
         self.stamps.append(frame.stamp)
-        return view, Image.of(number, frame.stamp, rgb, self.rectifier.valid)
+        return view, Image.of(number, frame.stamp, rgb, self.rectifier.valid, floor)
+
+    def _up(self) -> np.ndarray | None:
+        """In the last placed camera's axes, if a sensor has given it."""
+        last, snapshot = self.tracker.last, self.snapshot
+        if last is None or snapshot.segments[last.segment_in(snapshot)].up_source in ("camera", "floor"):
+            return None
+        return last.pose_in(snapshot)[2, :3]
+
+    def _turn(self, turns: int) -> None:
+        if turns != self._turns:
+            self._turns, self.window = turns, new_window(self.settings, self._config.causal)
+
+    def hint(self, map_from_camera: np.ndarray) -> None:
+        """Seek the camera's place in the loaded map around here, unless it is already known to be."""
+        last, snapshot = self.tracker.last, self.snapshot
+        self.near, self._hinted_at = map_from_camera, max(snapshot.keyframes, default=0)
+        found = last is not None and last.segment_in(snapshot) in snapshot.loaded
+        if found and last and last.separation_in(snapshot, map_from_camera) > TRACKING.hint_reach:
+            self.tracker = self.tracker.afresh()
+            self.depths.clear()
+
+    def _drop_hint(self) -> None:
+        """Once the camera has been found, or has moved away."""
+        last, snapshot = self.tracker.last, self.snapshot
+        moved = sum(number > self._hinted_at for number in snapshot.keyframes) > TRACKING.hint_life
+        if moved or (last is not None and last.segment_in(snapshot) in snapshot.loaded):
+            self.near = None
 
     def note(self, view: View, frame: TrackedFrame) -> None:
         """Keep what tracking gave for as long as the network may answer for that view."""
         self.frames[view] = frame
+        if self.near is not None:
+            self._drop_hint()
         if frame.fit is None:
             self._unplaced.append(view)
         else:

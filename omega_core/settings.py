@@ -37,6 +37,7 @@ class Settings:
     mask: str = ""
     camera_height: float = 0.0
     loop_closure: bool = True
+    localise_only: bool = False
     max_keyframes: int = 2000
     max_voxels: int = 500_000
 

@@ -39,7 +39,7 @@ class MapOutput:
         publisher, epoch = self._outputs.publishers["map"], session.estimator.epoch if session else None
         if self._latched not in (None, epoch):
             self._latched = None
-            publisher.publish(cloud_message(header(0, self._outputs.frames.map), Cloud.empty()))
+            publisher.publish(cloud_message(header(0, self._outputs.frames.map(metric=True)), Cloud.empty()))
         if self._job is not None and self._job[1].done():
             (made_in, job), self._job = self._job, None
             self._rest_until = time.monotonic() + REST * (time.monotonic() - self._began)
@@ -60,11 +60,11 @@ class MapOutput:
 
     def _map(self, snapshot: Snapshot, last: TrackedFrame) -> PointCloud2:
         cloud = self._fusion.cloud(snapshot, last.segment_in(snapshot))
-        return cloud_message(header(last.image.stamp, self._outputs.frames.map), cloud)
+        return cloud_message(header(last.image.stamp, self._outputs.frames.map(metric=True)), cloud)
 
     def _path(self, snapshot: Snapshot, last: TrackedFrame) -> Path:
         """This run's keyframes as they lie now, then the newest frame."""
-        members, frame = snapshot.members(last.segment_in(snapshot)), self._outputs.frames.map
+        members, frame = snapshot.members(last.segment_in(snapshot)), self._outputs.frames.map(metric=True)
         stops = [(keyframe.stamp, keyframe.pose) for keyframe in members if 0 <= keyframe.id < last.image.id]
         stops = [*stops[:: len(stops) // PATH_POSES + 1], (last.image.stamp, last.pose_in(snapshot))]
         poses = [pose_message(header(stamp, frame), pose) for stamp, pose in stops]

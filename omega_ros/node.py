@@ -14,7 +14,7 @@ from omega_core.network.backends import machine
 from omega_core.reconstructor import Reconstructor
 from omega_ros.parameters import Parameters
 from omega_ros.running import Running
-from omega_ros.services import Services
+from omega_ros.services import Services, map_file
 
 
 class OmegaNode(LifecycleNode):
@@ -78,5 +78,12 @@ class OmegaNode(LifecycleNode):
     def _prepare(self) -> Reconstructor:
         settings = self.parameters.settings()
         settings = replace(settings, threads=settings.threads or max(1, machine.cores() - 1))
-        self.reconstructor = Reconstructor(settings, Network(settings, background=True), self._epochs)
-        return self.reconstructor
+        reconstructor = Reconstructor(settings, Network(settings, background=True), self._epochs)
+        try:
+            if settings.map_file:
+                reconstructor.load_map(map_file(settings.map_folder, settings.map_file))
+        except OmegaError:
+            reconstructor.network.close()
+            raise
+        self.reconstructor = reconstructor
+        return reconstructor

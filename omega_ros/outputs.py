@@ -63,14 +63,14 @@ class Outputs:
         if self.is_wanted(topic) and (message := build()) is not None:
             self.publishers[topic].publish(message)
 
-    def send_pose(self, estimate: Estimate, robot: tuple[str, np.ndarray | None] | None) -> bool:
+    def send_pose(self, estimate: Estimate) -> bool:
         """True if the frame has a pose that is newer than the last one sent."""
         pose, motion, stamp, frames = estimate.pose, estimate.motion, estimate.stamp, self.frames
         if pose is None or (estimate.epoch, stamp) <= self._last_pose:
             return False
         self._last_pose = estimate.epoch, stamp
-        self.send("/tf", lambda: TFMessage(transforms=frames.transforms(estimate, robot)))
-        self.send("pose", lambda: pose_message(header(stamp, frames.map), pose))
+        self.send("/tf", lambda: TFMessage(transforms=edges) if (edges := frames.transforms(estimate)) else None)
+        self.send("pose", lambda: pose_message(header(stamp, frames.map(estimate.metric)), pose))
         self.send(
             "odometry", lambda: motion and odometry_message(header(stamp, frames.odom), frames.camera(estimate), motion)
         )

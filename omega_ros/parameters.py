@@ -15,6 +15,7 @@ from omega_core.settings import Settings
 class NodeSettings(Settings):
     odom_frame: str = ""
     map_folder: str = "~/.ros/omega_maps"
+    map_file: str = ""
     map_frame: str = ""
     publish_map_to_odom: bool = False
     autostart: bool = True

@@ -1,6 +1,7 @@
 """What exists while the node is active: frames go to the pipeline, and what it gives goes out."""
 
 import time
+from dataclasses import replace
 
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
@@ -11,6 +12,7 @@ from omega_core.odd_frames import LiveStamps
 from omega_core.reconstructor import Reconstructor
 from omega_core.result import Estimate
 from omega_core.worker import Worker
+from omega_ros import localiser
 from omega_ros.camera_input import CameraInput
 from omega_ros.complaints import Complaints
 from omega_ros.frames import Frames
@@ -26,10 +28,9 @@ class Running:
         """`epoch` is reported until a frame comes."""
         self._node = node
         self._reconstructor = reconstructor
-        self._settings = settings
         self._complain = Complaints()
-        frames = Frames(node.get_namespace(), settings.map_frame)
-        if settings.odom_frame in (frames.map, frames.odom):
+        frames = Frames(node.get_namespace(), settings.map_frame, settings.publish_map_to_odom)
+        if settings.odom_frame in (frames.map(metric=True), frames.odom):
             raise OmegaError(f"odom_frame '{settings.odom_frame}' is this node's own output")
         self._outputs = Outputs(node, frames)
         self._reporter = Reporter(node, self._outputs)
@@ -39,9 +40,14 @@ class Running:
         self._worker = Worker(reconstructor, self._ready.trigger)
         self._camera = CameraInput(node, self._on_frame, self._complain)
         self._scale = ScaleInput(node, reconstructor, frames, settings.odom_frame, self._complain)
+        self._localiser = localiser.Localiser(
+            node, reconstructor, self._scale.kinematics, self._outputs, self._complain
+        )
         self._subscriptions = [*self._camera.subscriptions, *self._scale.subscriptions]
         wall = Clock(clock_type=ClockType.STEADY_TIME)  # these go on when simulated time stops
         self._timers = [node.create_timer(0.2, self._poll, clock=wall), node.create_timer(1.0, self._beat, clock=wall)]
+        if settings.publish_map_to_odom:
+            self._timers.append(node.create_timer(localiser.PERIOD, self._localiser.send, clock=wall))
 
     @property
     def epoch(self) -> int:
@@ -54,6 +60,7 @@ class Running:
         for subscription in self._subscriptions:
             subscription.close()
         self._scale.close()
+        self._localiser.close()
         self._map.close()
         self._outputs.close()
         self._node.destroy_guard_condition(self._ready)
@@ -65,7 +72,7 @@ class Running:
         if oddity := self._stamps.oddity(frame, time.monotonic()):
             raise OmegaError(oddity)
         self._outputs.frames.image = frame_id
-        estimate = self._reconstructor.track(frame)
+        estimate = self._reconstructor.track(replace(frame, floor=self._scale.kinematics.floor(frame_id)))
         self._worker.wake(self._outputs.wants_depth())
         self._publish(estimate)
 
@@ -78,10 +85,8 @@ class Running:
             self._outputs.send_result(result)
 
     def _publish(self, estimate: Estimate, late: bool = False, is_news: bool = False) -> None:
-        robot = None
-        if self._settings.publish_map_to_odom:  # odometry for this very stamp may be yet to come
-            robot = self._scale.kinematics.odom_frame, self._reconstructor.odometry.at(estimate.stamp, ahead=True)
-        if placed := self._outputs.send_pose(estimate, robot):
+        if placed := self._outputs.send_pose(estimate):
+            self._localiser.note(estimate)
             self._reporter.poses.tick()
         self._reporter.status.dropped = self._camera.dropped
         if placed or is_news or not late:

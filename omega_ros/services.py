@@ -27,6 +27,12 @@ def map_path(folder: str, name: str) -> Path:
     return path
 
 
+def map_file(folder: str, name: str) -> Path:
+    """For the parameter, which the node's owner sets: a name in the folder, or any absolute path."""
+    path = Path(name).expanduser()
+    return path if path.is_absolute() else map_path(folder, name)
+
+
 class Services:
     """Files are read and written on a thread, so that poses go on meanwhile. A call that fails changes nothing."""
 

@@ -56,7 +56,7 @@ class Reporter:
         if estimate.metric and not status.metric:
             log.info("output is in metres from now on (from %s)", estimate.scale_source)
         self._stamp = max(self._stamp, estimate.stamp) if late else estimate.stamp
-        status.header = header(self._stamp, self._outputs.frames.map)
+        status.header = header(self._stamp, self._outputs.frames.map(estimate.metric))
         status.state = estimate.state.value
         status.residual = -1.0 if math.isnan(estimate.residual) else estimate.residual
         for name in ("reason", "epoch", "metric", "scale_source", "up_source", "intrinsics", "landmarks"):

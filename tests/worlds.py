@@ -11,6 +11,7 @@ import numpy as np
 from omega_core.frame import Frame
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Calibration, Pinhole
+from omega_core.geometry.floor import Floor
 from omega_core.network.backends.cache import Entry
 from omega_core.network.model.config import PRESETS
 from omega_core.network.prediction import Prediction
@@ -56,6 +57,12 @@ class World:
 
     def save(self, folder):
         return sequence.save_tum(folder, CAMERA, self.poses, self.pictures)
+
+
+def mounted(world):
+    """Its frames as a ground robot gives them, whose TF says where the floor is."""
+    floors = (Floor(pose[2, :3], pose[2, 3]) for pose in world.poses)
+    return [replace(frame, floor=floor) for frame, floor in zip(world.frames, floors, strict=True)]
 
 
 def index_of(stamp):

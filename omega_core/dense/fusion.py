@@ -12,7 +12,8 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.cloud import Cloud
 from omega_core.geometry.depth_views import compare_depth
-from omega_core.map.keyframe import Keyframe, colours
+from omega_core.map.depth import colours
+from omega_core.map.keyframe import Keyframe
 from omega_core.map.snapshot import Snapshot
 
 
@@ -55,7 +56,12 @@ def witnesses(keyframes: Sequence[Keyframe], index: int) -> list[Keyframe]:
     return [keyframes[other] for other in np.argsort(unfit).tolist() if other != index][: DENSE.witnesses]
 
 
-def add_keyframes(voxels: Voxels, camera: Pinhole, keyframes: Sequence[Keyframe], indices: Sequence[int]) -> None:
+def add_keyframes(voxels: Voxels, snapshot: Snapshot, keyframes: Sequence[Keyframe]) -> None:
+    seeing = with_depth(snapshot, keyframes[0].segment)
+    _add(voxels, snapshot.camera, seeing, [seeing.index(each) for each in keyframes if each.dense])
+
+
+def _add(voxels: Voxels, camera: Pinhole, keyframes: Sequence[Keyframe], indices: Sequence[int]) -> None:
     for index in indices:
         keyframe = keyframes[index]
         assert keyframe.dense is not None
@@ -81,10 +87,10 @@ class Fusion:
             for remnant, body in zip(remnants, bodies, strict=False):
                 self._voxels.add(remnant.cloud.moved(remnant.similarity), float(tf.scale_of(body)))
         settled = max(len(keyframes) - DENSE.unsettled, self._fused)
-        add_keyframes(self._voxels, snapshot.camera, keyframes, range(self._fused, settled))
+        _add(self._voxels, snapshot.camera, keyframes, range(self._fused, settled))
         self._outline = np.concatenate([self._outline, outline[len(self._outline) : len(remnants) + settled]])
         self._fused, shown = settled, copy.deepcopy(self._voxels)
-        add_keyframes(shown, snapshot.camera, keyframes, range(settled, len(keyframes)))
+        _add(shown, snapshot.camera, keyframes, range(settled, len(keyframes)))
         return shown.cloud()
 
     def _has_moved(self, outline: np.ndarray) -> bool:

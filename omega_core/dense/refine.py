@@ -24,7 +24,16 @@ def refine_depth(
         depth = prediction.depth * np.float32(frame.depth_scale)
     else:
         return None
-    return FrameDepth(frame.place_in(snapshot), depth, sure(prediction.depth, prediction.confidence, valid))
+    return FrameDepth(
+        frame.place_in(snapshot),
+        depth,
+        sure(prediction.depth, prediction.confidence, valid),
+        0.2 / prediction.confidence,
+    )
+
+
+def with_metres(snapshot: Snapshot, frame: TrackedFrame, depth: FrameDepth, hint: np.ndarray | None) -> FrameDepth:
+    return depth
 
 
 def landmarks_in_view(snapshot: Snapshot, frame: TrackedFrame) -> tuple[np.ndarray, np.ndarray]:

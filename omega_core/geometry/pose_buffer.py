@@ -30,6 +30,10 @@ class PoseBuffer:
     def __len__(self) -> int:
         return len(self._entries)
 
+    def newest(self) -> tuple[int, np.ndarray] | None:
+        with self._lock:
+            return self._entries[-1] if self._entries else None
+
     def add(self, stamp: int, pose: np.ndarray) -> None:
         """`pose` is (4, 4), in metres. A stamp that jumps back ends what came before it."""
         stamp = nanoseconds(stamp)

@@ -95,6 +95,14 @@ def apply(transform: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.einsum("...ij,...j->...i", transform[..., :3, :3], points) + transform[..., :3, 3]
 
 
+def planar(a_from_camera: np.ndarray, b_from_camera: np.ndarray) -> np.ndarray:
+    """a_from_b for two z-up frames, as nearly as a turn about z and a level shift can give it."""
+    linear = a_from_camera[:3, :3] @ b_from_camera[:3, :3].T
+    a_from_b = from_step(np.array([0, 0, 0, 0, 0, np.arctan2(linear[1, 0] - linear[0, 1], linear[:2, :2].trace())]))
+    a_from_b[:2, 3] = (a_from_camera - a_from_b @ b_from_camera)[:2, 3]
+    return a_from_b
+
+
 def skew(vectors: np.ndarray) -> np.ndarray:
     """Matrices that take the cross product with each vector."""
     matrix = np.zeros((*vectors.shape, 3))

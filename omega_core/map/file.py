@@ -13,7 +13,8 @@ from omega_core.errors import OmegaError, first_line
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.cloud import Cloud
 from omega_core.io.atomic import replacing
-from omega_core.map.keyframe import BEND, Keyframe, KeyframeDepth, Remnant
+from omega_core.map.depth import KeyframeDepth
+from omega_core.map.keyframe import BEND, Keyframe, Remnant
 from omega_core.map.landmarks import LANDMARK, PATCH_SIDE, SIGHTING, Landmarks
 from omega_core.map.snapshot import Segment, Snapshot
 

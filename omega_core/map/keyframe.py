@@ -1,15 +1,15 @@
 """Keyframes, what is stored against them, and what is left of those that were dropped."""
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
-import cv2
 import numpy as np
 
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.cloud import Cloud
+from omega_core.geometry.floor import Floor
 from omega_core.map.config import MAP
+from omega_core.map.depth import KeyframeDepth
 
 BEND = 5
 
@@ -21,35 +21,6 @@ class Anchored:
     keyframe: int
     local: np.ndarray
     """The similarity from the camera, in the map's unit of the time, to the keyframe."""
-
-
-@dataclass(frozen=True, eq=False)
-class KeyframeDepth:
-    """The network's view of a keyframe, or of the first frame after it that the network had time for."""
-
-    local: np.ndarray
-    """The similarity from that frame's camera, in the unit of `depth`, to the keyframe."""
-    jpeg: np.ndarray
-    depth: np.ndarray
-    """float16 with a median of 1, NaN where unsure."""
-    signature: np.ndarray
-    """A unit vector that is alike for views of the same place."""
-
-    def image(self, flag: int = cv2.IMREAD_COLOR) -> np.ndarray:
-        """The rectified frame; RGB unless `flag` asks for grey."""
-        image = cv2.imdecode(self.jpeg, flag)
-        assert image is not None
-        return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
-
-
-def compressed(rgb: np.ndarray) -> np.ndarray:
-    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].ravel()
-
-
-@lru_cache(64)
-def colours(dense: KeyframeDepth) -> np.ndarray:
-    """RGB on the grid of the depth. It is kept for a while, since each neighbour asks for it too."""
-    return cv2.resize(dense.image(cv2.IMREAD_REDUCED_COLOR_4), dense.depth.shape[::-1], interpolation=cv2.INTER_AREA)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +43,10 @@ class Keyframe:
     twist: np.ndarray = field(default_factory=lambda: np.zeros(6))
     """Per second, in its own axes and unit."""
     dense: KeyframeDepth | None = None
+    later: KeyframeDepth | None = None
+    """The newest view from about here, if something has come or gone since."""
+    floor: Floor | None = None
+    """In metres, by the mount or the camera's height."""
     odometry: np.ndarray | None = None
     """odom_from_camera, in metres."""
     log_metres: float = np.nan
@@ -102,12 +77,10 @@ class Keyframe:
         return Anchored(self.id, tf.invert(self.similarity) @ map_from_camera)
 
     def undistorted(self, camera: Pinhole) -> "Keyframe":
-        seen, dense = self.seen.copy(), self.dense
+        seen = self.seen.copy()
         seen["pixel"] = camera.undistorted(seen["pixel"])
-        if dense is not None:
-            depth = camera.undistort(dense.depth.astype(np.float32)).astype(np.float16)
-            dense = replace(dense, jpeg=compressed(camera.undistort(dense.image(), smooth=True)), depth=depth)
-        return replace(self, seen=seen, dense=dense)
+        dense, later = (each and each.undistorted(camera) for each in (self.dense, self.later))
+        return replace(self, seen=seen, dense=dense, later=later)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,9 +106,3 @@ def bend_basis(camera: Pinhole, pixels: np.ndarray, priors: np.ndarray) -> np.nd
     """(N, BEND): the ways in which the network errs across a whole view. Scale, two terms in log depth, two of tilt."""
     near = priors.clip(-MAP.bend_range, MAP.bend_range)
     return np.column_stack([np.ones(len(priors)), near, near**2, (pixels - camera.centre) / camera.centre])
-
-
-def signature(appearance: np.ndarray) -> np.ndarray:
-    """A unit vector for a place, from the encoder's tokens (h, w, width)."""
-    pooled = appearance.mean((0, 1))
-    return (pooled / (np.linalg.norm(pooled) + 1e-9)).astype(np.float32)

@@ -1,6 +1,6 @@
 """The whole map at one version. Any thread may read it, for as long as it likes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -40,7 +40,7 @@ class Snapshot:
     readout_noise: float = MAP.readout_noise
     depth_noise: float = MAP.depth_noise
     """How far the network's bent log depth has lately been from landmarks that parallax has settled."""
-    keyframes: Mapping[int, Keyframe] = field(default_factory=dict)
+    keyframes: dict[int, Keyframe] = field(default_factory=dict)
     """By id, oldest first."""
     landmarks: Landmarks = field(default_factory=Landmarks)
     segments: tuple[Segment, ...] = ()
@@ -75,6 +75,15 @@ class Snapshot:
 
     def members(self, segment: int | None) -> list[Keyframe]:
         return [keyframe for keyframe in self.keyframes.values() if keyframe.segment == segment]
+
+    def is_astray(self, segment: int | None) -> bool:
+        """Whether there is a loaded map, and this segment has no known place in it."""
+        return bool(self.loaded) and segment not in self.loaded
+
+    @cached_property
+    def loaded(self) -> set[int]:
+        """The segments of the loaded map."""
+        return set(self._segments[self._ids < 0].tolist())
 
     def poses(self, ids: np.ndarray) -> np.ndarray:
         return self._poses[self._ids.searchsorted(ids)]

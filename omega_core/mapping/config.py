@@ -19,6 +19,8 @@ class MappingConfig:
     """Pixels to each side over which a landmark's surface is measured: a little more than its patch."""
     steepest_slant: float = 0.015
     """Log depth per pixel. Anything steeper is an edge."""
+    passing: int = 60
+    """Keyframes of its own that a run keeps, to follow the camera by, while it only localises in a loaded map."""
 
     # Bundle adjustment
     correlated: float = 3.0
@@ -84,6 +86,8 @@ class MappingConfig:
     # Loops
     loop_cosine: float = 0.8
     """Between signatures, below which a place is not worth matching."""
+    seek_interval: float = 0.5
+    """Seconds between searches of a loaded map, while the camera is nowhere that it knows."""
     loop_landmarks: int = 40
     """Old landmarks that must confirm a loop. Sharing as many already means that tracking has found its way back."""
     loop_linked: int = 15

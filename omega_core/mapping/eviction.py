@@ -15,7 +15,7 @@ from omega_core.map.snapshot import Snapshot
 
 
 def without(snapshot: Snapshot, dropped: Sequence[Keyframe], max_voxels: int) -> Snapshot:
-    """These keyframes, and the landmarks that they host."""
+    """These keyframes, and the landmarks that they host. With no voxels, what they saw goes too."""
     remnants = list(snapshot.remnants)
     for segment in sorted({keyframe.segment for keyframe in dropped}):
         own = [keyframe for keyframe in dropped if keyframe.segment == segment]
@@ -43,8 +43,8 @@ def _grown(snapshot: Snapshot, old: Remnant | None, dropped: Sequence[Keyframe],
     )
     depth = old.range * float(tf.scale_of(old.similarity))
     voxels.add(old.cloud.moved(old.similarity), depth)
-    seeing = fusion.with_depth(snapshot, first.segment)
-    fusion.add_keyframes(voxels, snapshot.camera, seeing, [seeing.index(each) for each in dropped if each.dense])
+    if max_voxels:
+        fusion.add_keyframes(voxels, snapshot, dropped)
     ids = np.concatenate([old.ids, [keyframe.id for keyframe in dropped]])
     similarities = np.concatenate([old.similarity @ old.similarities, [keyframe.similarity for keyframe in dropped]])
     return Remnant(first.segment, np.eye(4), ids, similarities, voxels.cloud(), depth)

@@ -1,22 +1,21 @@
-"""Growing the map: a new keyframe and its landmarks, and then the network's depth for it."""
+"""Growing the map: a new keyframe and its landmarks, and then the network's priors for them."""
 
 from dataclasses import replace
 from itertools import islice
 
-import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
 from omega_core.dense.refine import landmarks_in_view, log_scale
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
-from omega_core.map.keyframe import BEND, Keyframe, KeyframeDepth, bend_basis, compressed, separation, signature
+from omega_core.map.keyframe import BEND, Keyframe, bend_basis, separation
 from omega_core.map.landmarks import LANDMARK, sightings
 from omega_core.map.snapshot import Snapshot, held_by
 from omega_core.mapping import edits
 from omega_core.mapping.config import MAPPING
 from omega_core.tracking import corners, patches
-from omega_core.tracking.tracked import FrameDepth, TrackedFrame
+from omega_core.tracking.tracked import TrackedFrame
 
 
 def with_keyframe(snapshot: Snapshot, frame: TrackedFrame, usable: np.ndarray) -> Snapshot:
@@ -34,7 +33,9 @@ def with_keyframe(snapshot: Snapshot, frame: TrackedFrame, usable: np.ndarray) -
     if len(seen) >= 3 and len(found):
         known = tf.apply(tf.invert(pose), snapshot.landmarks.points(seen["id"]))[:, 2]
         depth = np.median(known[cKDTree(seen["pixel"]).query(found, 3)[1]], axis=1)
-    keyframe = Keyframe(image.id, image.stamp, pose, seen, fit.scene_depth, segment, zoom, twist=fit.twist)
+    keyframe = Keyframe(
+        image.id, image.stamp, pose, seen, fit.scene_depth, segment, zoom, twist=fit.twist, floor=image.floor
+    )
     rows, looks = np.zeros(len(found), LANDMARK), patches.cut(image.grey, found)
     rows["host"], rows["sightings"] = image.id, 1
     _put(rows, snapshot.camera, pose, found, depth, MAPPING.unknown_depth)
@@ -49,7 +50,7 @@ def with_keyframe(snapshot: Snapshot, frame: TrackedFrame, usable: np.ndarray) -
 
 def awaiting_depth(snapshot: Snapshot, frame: TrackedFrame) -> Keyframe | None:
     """The keyframe at or just before a placed frame that is still waiting for the network."""
-    for keyframe in islice(reversed(list(snapshot.keyframes.values())), MAPPING.awaiting):
+    for keyframe in islice(reversed(snapshot.keyframes.values()), MAPPING.awaiting):
         if keyframe.dense is None and 0 <= keyframe.id <= frame.image.id:
             distance = separation(tf.invert(keyframe.pose) @ frame.pose_in(snapshot), keyframe.scene_depth)
             if distance < MAPPING.depth_reach and keyframe.segment == frame.segment_in(snapshot):
@@ -85,19 +86,6 @@ def with_priors(snapshot: Snapshot, keyframe: Keyframe, frame: TrackedFrame, dep
     )
     snapshot = edits.with_landmarks(snapshot, seen["id"], rows)
     return edits.with_keyframes(snapshot, [replace(keyframe, seen=seen, bend=bend)])
-
-
-def with_depth(
-    snapshot: Snapshot, keyframe: Keyframe, rgb: np.ndarray, depth: FrameDepth, appearance: np.ndarray
-) -> Snapshot:
-    stride = max(1, round(max(depth.depth.shape) / MAPPING.depth_width))
-    small = cv2.resize(depth.sure_in(snapshot), None, fx=1 / stride, fy=1 / stride, interpolation=cv2.INTER_AREA)
-    unit = float(np.median(small[np.isfinite(small)])) if np.isfinite(small).any() else keyframe.scene_depth
-    local = keyframe.hold(snapshot.pose(depth.place) @ tf.scaling(unit)).local
-    dense = KeyframeDepth(
-        local, compressed(rgb), np.minimum(small / unit, 1e4).astype(np.float16), signature(appearance)
-    )
-    return edits.with_keyframes(snapshot, [replace(keyframe, dense=dense)])
 
 
 def _bend(basis: np.ndarray, gaps: np.ndarray, noise: np.ndarray, scale: float, depth_noise: float) -> np.ndarray:

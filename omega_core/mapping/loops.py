@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -13,19 +14,36 @@ from omega_core.mapping import edits, pose_graph
 from omega_core.mapping.config import MAPPING
 from omega_core.mapping.readings import readings
 from omega_core.tracking import matching, recovery
+from omega_core.tracking.config import TRACKING
 from omega_core.tracking.image import Image
 from omega_core.tracking.resemblance import resemblance
 from omega_core.tracking.tracked import FrameDepth
 from omega_core.tracking.verify import Verifier
 
 
-def closed(verifier: Verifier, keyframe: Keyframe, image: Image, view: FrameDepth, appearance: np.ndarray) -> Snapshot:
-    """With a loop closed at this keyframe, if there is one. `image` and `view` are of the frame that gave it depth."""
+def closed(
+    verifier: Verifier,
+    keyframe: Keyframe,
+    image: Image,
+    view: FrameDepth,
+    appearance: np.ndarray,
+    near: np.ndarray | None = None,
+) -> Snapshot:
+    """With a loop closed at this keyframe, if there is one. `image` and `view` are of a frame at or near it."""
+    snapshot = verifier.snapshot
+    if snapshot.is_astray(keyframe.segment):
+        loaded = (other for other in snapshot.keyframes.values() if other.frozen)
+        candidates = [old for old, _ in islice(recovery.alike(loaded, appearance, near), TRACKING.candidates)]
+    else:
+        candidates = _revisited(snapshot, keyframe, appearance) if snapshot.revisits else []
+    attempts = (_closed_at(old, verifier, keyframe, image, view) for old in candidates)
+    return next((attempt for attempt in attempts if attempt is not snapshot), snapshot)
+
+
+def _closed_at(old: Keyframe, verifier: Verifier, keyframe: Keyframe, image: Image, view: FrameDepth) -> Snapshot:
     snapshot, camera = verifier.snapshot, verifier.snapshot.camera
     pose, depth = snapshot.pose(view.place), view.everywhere_in(snapshot)
     recent = snapshot.members(keyframe.segment)[-MAP.recent :]
-    if (old := _candidate(snapshot, keyframe, set(recent), appearance)) is None:
-        return snapshot
     verifier = replace(verifier, newest=max(old.id, recent[0].id - 1))  # today's landmarks would outvote the old
     guess, fit = recovery.from_matches(verifier, old, image, matching.describe(image.grey, verifier.usable), depth)
     if guess is None or fit is None or fit.landmarks < MAPPING.loop_landmarks:
@@ -48,18 +66,17 @@ def closed(verifier: Verifier, keyframe: Keyframe, image: Image, view: FrameDept
     return replace(snapshot, loops=(*snapshot.loops, (old.id, keyframe.id)))
 
 
-def _candidate(
-    snapshot: Snapshot, keyframe: Keyframe, recent: set[Keyframe], appearance: np.ndarray
-) -> Keyframe | None:
+def _revisited(snapshot: Snapshot, keyframe: Keyframe, appearance: np.ndarray) -> list[Keyframe]:
     """The old keyframe most like this one, unless tracking has already found its way back to it."""
-    older = (other for other in snapshot.keyframes.values() if other not in recent)
-    old, cosine = next(recovery.alike(older, appearance), (None, 0.0))
+    recent = set(snapshot.members(keyframe.segment)[-MAP.recent :])
+    others = snapshot.members(keyframe.segment) if snapshot.loaded else snapshot.keyframes.values()  # it cannot move
+    old, cosine = next(recovery.alike((other for other in others if other not in recent), appearance), (None, 0.0))
     if old is None or cosine < MAPPING.loop_cosine:
-        return None
+        return []
     nearest = snapshot.nearest(keyframe.pose, keyframe.scene_depth, keyframe.segment, 2 * MAP.recent)[0]
     counts = shared(keyframe.seen["id"], nearest)
     linked = (other for other, count in zip(nearest, counts, strict=True) if count >= MAPPING.loop_linked)
-    return None if shared(held_by(linked), [old])[0] >= MAPPING.loop_landmarks else old
+    return [] if shared(held_by(linked), [old])[0] >= MAPPING.loop_landmarks else [old]
 
 
 def _linked(snapshot: Snapshot, keyframe: Keyframe, seen: np.ndarray) -> Snapshot:

@@ -8,11 +8,12 @@ import numpy as np
 
 from omega_core.geometry.pose_buffer import PoseBuffer
 from omega_core.map.snapshot import Snapshot
-from omega_core.mapping import adjustment, eviction, keyframes, loops
+from omega_core.mapping import adjustment, depths, eviction, keyframes, loops
 from omega_core.mapping.config import MAPPING
 from omega_core.mapping.scale import MetricScale
 from omega_core.network.prediction import Prediction
 from omega_core.settings import Settings
+from omega_core.stamps import SECOND
 from omega_core.tracking.tracked import FrameDepth, TrackedFrame
 from omega_core.tracking.verify import Verifier
 
@@ -28,6 +29,7 @@ class Mapper:
         self._snapshot, self._usable, self._settings = snapshot, usable, settings
         self._scale = MetricScale(settings.camera_height)
         self._unadjusted: int | None = None
+        self._sought = 0
         self._focal_due = (MAPPING.free if snapshot.calibrated_focal else 3) if snapshot.focal_noise else math.inf
 
     @property
@@ -40,7 +42,7 @@ class Mapper:
         if frame.fit is None or frame.is_keyframe or keyframes.awaiting_depth(snapshot, frame):
             return True
         keyframe = snapshot.keyframes.get(frame.place_in(snapshot).keyframe)
-        return keyframe is not None and self._scale.could_measure(keyframe, hinted)
+        return keyframe is not None and self._scale.could_measure(keyframe, frame, hinted)
 
     def guess_focal(self, prediction: Prediction) -> None:
         """With no calibration and no keyframe yet, take the network's field of view."""
@@ -66,36 +68,52 @@ class Mapper:
             self._unadjusted = None
         return keyframe.id
 
-    def add_depth(self, keyframe: int, frame: TrackedFrame, depth: FrameDepth, appearance: np.ndarray) -> None:
+    def add_depth(self, grown: int | None, frame: TrackedFrame, depth: FrameDepth, appearance: np.ndarray) -> None:
+        """`grown` is the keyframe that awaited this depth, if any. Otherwise it is kept only if it shows a change."""
         snapshot = self._snapshot
-        self._write(keyframes.with_depth(snapshot, snapshot.keyframes[keyframe], frame.image.rgb, depth, appearance))
+        if grown is not None:
+            self._write(depths.with_depth(snapshot, snapshot.keyframes[grown], frame, depth, appearance))
+        else:
+            self._write(depths.with_changes(snapshot, frame, depth))
 
-    def close_loop(self, keyframe: int, frame: TrackedFrame, depth: FrameDepth, appearance: np.ndarray) -> None:
-        snapshot = self._snapshot
-        if snapshot.revisits and frame.fit and len(frame.fit.seen):
-            verifier = Verifier(snapshot, self._usable)
-            self._write(loops.closed(verifier, snapshot.keyframes[keyframe], frame.image, depth, appearance))
+    def close_loop(
+        self, grown: int | None, frame: TrackedFrame, depth: FrameDepth, appearance: np.ndarray, near: np.ndarray | None
+    ) -> None:
+        """At each keyframe; and while its place in a loaded map is sought, at rest too."""
+        snapshot, stamp = self._snapshot, frame.image.stamp
+        keyframe = snapshot.keyframes.get(depth.place.keyframe if grown is None else grown)
+        if keyframe is None or frame.fit is None or not len(frame.fit.seen):
+            return
+        due = snapshot.is_astray(keyframe.segment) and abs(stamp - self._sought) > MAPPING.seek_interval * SECOND
+        if grown is not None or due:
+            self._sought = stamp
+            self._write(loops.closed(Verifier(snapshot, self._usable), keyframe, frame.image, depth, appearance, near))
 
-    def update_scale(self, grown: int | None, depth: FrameDepth, hint: np.ndarray | None, odometry: PoseBuffer) -> None:
-        """`grown` is the keyframe that has just been given this depth, if any."""
+    def update_scale(
+        self, grown: int | None, frame: TrackedFrame, depth: FrameDepth, hint: np.ndarray | None, odometry: PoseBuffer
+    ) -> None:
         snapshot = self._snapshot
         if keyframe := snapshot.keyframes.get(depth.place.keyframe if grown is None else grown):
-            measured = self._scale.measured(snapshot, keyframe, depth, hint)
+            measured = self._scale.measured(snapshot, keyframe, frame, depth, hint)
             if measured is not snapshot or grown is not None:
                 self._write(self._scale.updated(measured, keyframe.segment, odometry))
 
     def evict(self, in_use: int) -> None:
         """Keep within `max_keyframes` by dropping the oldest tenth, but for the keyframe `in_use`."""
-        own, limit = [k for k in self._snapshot.keyframes.values() if not k.frozen], self._settings.max_keyframes
+        own = [k for k in self._snapshot.keyframes.values() if not k.frozen]
+        passing = self._settings.localise_only and self._snapshot.loaded
+        limit = min(MAPPING.passing, self._settings.max_keyframes) if passing else self._settings.max_keyframes
         if len(own) > limit:
             dropped = [keyframe for keyframe in own[: max(limit // 10, len(own) - limit + 1)] if keyframe.id != in_use]
-            log.warning("the map is full (max_keyframes is %d): dropping its %d oldest keyframes", limit, len(dropped))
-            self._write(eviction.without(self._snapshot, dropped, self._settings.max_voxels))
+            if not passing:
+                log.warning("the map is full (max_keyframes is %d): dropping its %d oldest", limit, len(dropped))
+            self._write(eviction.without(self._snapshot, dropped, 0 if passing else self._settings.max_voxels))
 
     def adjust_all(self) -> None:
         self._write(adjustment.everything(self._snapshot))
         for segment in range(len(self._snapshot.segments)):
             self._write(self._scale.corrected(self._snapshot, segment))
+        self._write(depths.remeasured(self._snapshot))
 
     def _adjust(self, number: int) -> None:
         keyframe = self._snapshot.keyframes[number]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from omega_core.geometry import transforms as tf
+from omega_core.geometry.camera import Pinhole
+from omega_core.geometry.floor import FLOOR, Floor, find_floor
 from omega_core.map.keyframe import Keyframe
 from omega_core.mapping.config import MAPPING
 
@@ -40,6 +42,21 @@ def from_hint(depth: np.ndarray, hint: np.ndarray) -> float | None:
     """Metres per unit of `depth`, from metric depth on the same grid. Both are NaN where they have no value."""
     ratios = (hint / depth)[np.isfinite(hint) & np.isfinite(depth)]
     return float(np.median(ratios)) if len(ratios) >= 10 else None
+
+
+def from_floor(camera: Pinhole, depth: np.ndarray, mount: Floor | None, height: float) -> tuple[float, Floor] | None:
+    """Metres per unit of `depth`, and the floor in metres, from the mount or from the camera's height alone."""
+    seen = find_floor(camera, depth, mount.up if mount else None) if mount or height else None
+    if seen is None or mount is None:
+        return seen and (height / seen.height, Floor(seen.up, height))
+    on_it = np.abs(seen.heights(camera.unproject(depth))) < FLOOR.thickness * seen.height
+    factor = from_hint(np.where(on_it, depth, np.nan), mount.depth(camera, depth.shape))
+    return (factor, mount) if factor else None
+
+
+def has_travelled(members: Sequence[Keyframe]) -> bool:
+    """Whether odometry gives the newest one's reading."""
+    return _travelled(members[-1], members[-1 - MAPPING.baseline_keyframes : -1]) is not None
 
 
 def _travelled(keyframe: Keyframe, earlier: Sequence[Keyframe]) -> tuple[float, float] | None:

@@ -131,6 +131,10 @@ class TrackingConfig:
     unverified_step: float = 0.05
     """Share of the scene's depth: the standard deviation of a pose that no landmark confirms."""
     unverified_turn: float = math.radians(3)
+    hint_reach: float = 6.0
+    """Keyframes from a pose that the user gave, within which places are tried: about 70 degrees, or a metre indoors."""
+    hint_life: int = 10
+    """New keyframes after which the camera has left that pose."""
     patience: float = 1.0
     """Seconds of loss, with at least `attempts` tries on frames that show something, before beginning again."""
     attempts: int = 4

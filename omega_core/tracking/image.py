@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from omega_core.geometry.floor import Floor
 from omega_core.tracking.config import TRACKING
 
 THUMBNAIL = (80, 60)
@@ -18,12 +19,14 @@ class Image:
     grey: np.ndarray
     thumbnail: np.ndarray
     blank: bool
+    floor: Floor | None = None
+    """In metres, where the mount gives it."""
 
     @classmethod
-    def of(cls, id: int, stamp: int, rgb: np.ndarray, valid: np.ndarray) -> "Image":
+    def of(cls, id: int, stamp: int, rgb: np.ndarray, valid: np.ndarray, floor: Floor | None = None) -> "Image":
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
         thumbnail = cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
-        return cls(id, stamp, rgb, grey, thumbnail, _is_blank(grey, thumbnail, valid))
+        return cls(id, stamp, rgb, grey, thumbnail, _is_blank(grey, thumbnail, valid), floor)
 
     def differs_from(self, other: "Image") -> bool:
         changed = np.abs(self.thumbnail - other.thumbnail) > TRACKING.changed_shade

@@ -8,7 +8,8 @@ import numpy as np
 
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
-from omega_core.map.keyframe import Keyframe, signature
+from omega_core.map.depth import signature
+from omega_core.map.keyframe import Keyframe, separation
 from omega_core.map.landmarks import SIGHTING, sightings
 from omega_core.map.snapshot import Snapshot
 from omega_core.network.prediction import Prediction
@@ -57,12 +58,23 @@ def from_network(snapshot: Snapshot, prediction: Prediction, earlier: Sequence[F
     return None
 
 
-def alike(keyframes: Iterable[Keyframe], appearance: np.ndarray) -> Iterator[tuple[Keyframe, float]]:
-    """The keyframes that have depth, most like this view first, each with the cosine between them."""
+def alike(
+    keyframes: Iterable[Keyframe], appearance: np.ndarray, near: np.ndarray | None = None
+) -> Iterator[tuple[Keyframe, float]]:
+    """The keyframes that have depth, most like this view first, each with the cosine between them.
+
+    With a pose to be `near`, only those of the loaded map around it.
+    """
+    if near is not None:
+        keyframes = (keyframe for keyframe in keyframes if keyframe.frozen and is_near(keyframe, near))
     known = [(keyframe, keyframe.dense.signature) for keyframe in keyframes if keyframe.dense]
     if known:
         cosines = np.array([each for _, each in known]) @ signature(appearance)
         yield from ((known[index][0], float(cosines[index])) for index in np.argsort(-cosines))
+
+
+def is_near(keyframe: Keyframe, pose: np.ndarray) -> bool:
+    return bool(separation(tf.invert(pose) @ keyframe.pose, keyframe.scene_depth) < TRACKING.hint_reach)
 
 
 def from_matches(

@@ -8,7 +8,8 @@ import numpy as np
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.depth_views import compare_depth
-from omega_core.map.keyframe import Keyframe, colours
+from omega_core.map.depth import colours
+from omega_core.map.keyframe import Keyframe
 from omega_core.tracking.config import TRACKING
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from omega_core.geometry import transforms as tf
+from omega_core.geometry.floor import Floor
 from omega_core.map.keyframe import Anchored, separation
 from omega_core.map.snapshot import Segment, Snapshot
 from omega_core.tracking.image import Image
@@ -80,6 +81,10 @@ class FrameDepth:
     depth: np.ndarray
     sure: np.ndarray
     """Where it may be published."""
+    noise: np.ndarray
+    """The standard deviation of its logarithm."""
+    floor: Floor | None = None
+    """In metres, if it is known."""
 
     def everywhere_in(self, snapshot: Snapshot) -> np.ndarray:
         return self.depth * np.float32(tf.scale_of(snapshot.similarity(self.place)))

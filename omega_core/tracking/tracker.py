@@ -37,6 +37,10 @@ class Tracker:
         self._glances = self._probation = 0
         self._failures: list[int] = []
 
+    def afresh(self) -> "Tracker":
+        """One that does not know where the camera is."""
+        return Tracker(self._usable, self._trusted)
+
     def track(self, image: Image, snapshot: Snapshot) -> TrackedFrame:
         """Place a frame from the last one, with no help from the network."""
         if image.blank or self.last is None:
@@ -52,7 +56,12 @@ class Tracker:
         return self._accept(image, fit, segment, snapshot) if fit else TrackedFrame(image)
 
     def recover(
-        self, image: Image, snapshot: Snapshot, prediction: Prediction, earlier: Sequence[FrameDepth | None]
+        self,
+        image: Image,
+        snapshot: Snapshot,
+        prediction: Prediction,
+        earlier: Sequence[FrameDepth | None],
+        near: np.ndarray | None = None,
     ) -> TrackedFrame:
         """Place a frame that could not be followed. `earlier` is for each frame before it in the network's window."""
         depth, verifier = prediction.depth, self._verifier(snapshot)
@@ -67,11 +76,13 @@ class Tracker:
             return self._accept(image, fit, network.segment, snapshot)
         guesses = [network] if network and self._trusted and network.agreement > TRACKING.convincing_overlap else []
         features = matching.describe(image.grey, self._usable)
-        for keyframe in self._candidates(snapshot, prediction):
+        for keyframe in self._candidates(snapshot, prediction, near):
             guess, fit = recovery.from_matches(verifier, keyframe, image, features, depth)
             if fit is not None:
                 return self._accept(image, fit, keyframe.segment, snapshot, continuous=False)
             guesses += [guess] if guess else []
+        if self.last is None:  # in a loaded map, but nowhere that it knows: there are still obstacles to see
+            return self._begin_upright(image, depth, snapshot)
         if guess := next((guess for guess in guesses if snapshot.members(guess.segment)), None):
             return self._accept(image, guess.unverified(depth), guess.segment, snapshot, depth_scale=guess.scale)
         return self._give_up(image, network, depth, snapshot)
@@ -124,10 +135,10 @@ class Tracker:
         self._failures, self._glances = [], self._glances + 1
         return self.last
 
-    def _candidates(self, snapshot: Snapshot, prediction: Prediction) -> list[Keyframe]:
+    def _candidates(self, snapshot: Snapshot, prediction: Prediction, near: np.ndarray | None) -> list[Keyframe]:
         """Where the camera last was, and the places that look most like this one."""
         last = snapshot.keyframes.get(self.last.place_in(snapshot).keyframe) if self.last else None
-        alike = islice(recovery.alike(snapshot.keyframes.values(), prediction.appearance), TRACKING.candidates)
+        alike = islice(recovery.alike(snapshot.keyframes.values(), prediction.appearance, near), TRACKING.candidates)
         return list(dict.fromkeys(([last] if last and last.dense else []) + [keyframe for keyframe, _ in alike]))
 
     def _accept(
@@ -158,11 +169,11 @@ class Tracker:
         return reason or "the last poses were doubtful" * on_probation
 
     def _begin_upright(self, image: Image, depth: np.ndarray, snapshot: Snapshot) -> TrackedFrame:
-        """Begin the map at the first camera, levelled by the floor if that is in view."""
-        pose, floor = tf.BODY_FROM_OPTICAL, find_floor(snapshot.camera, depth)
+        """Begin the map at the first camera, levelled by its mount, or by the floor if that is in view."""
+        pose, floor = tf.BODY_FROM_OPTICAL, image.floor or find_floor(snapshot.camera, depth)
         if floor is not None:
             pose = tf.levelling(pose[:3, :3] @ floor.up) @ pose
-        segment = Segment(up_source="floor" if floor else "camera")
+        segment = Segment(up_source="mount" if image.floor else "floor" if floor else "camera")
         return self._begin(image, recovery.Guess(pose, 1.0, 0, 1.0), depth, segment)
 
     def _begin(self, image: Image, guess: recovery.Guess, depth: np.ndarray, segment: Segment) -> TrackedFrame:
@@ -179,12 +190,12 @@ class Tracker:
     def _give_up(
         self, image: Image, guess: recovery.Guess | None, depth: np.ndarray, snapshot: Snapshot
     ) -> TrackedFrame:
-        """After a long loss, begin again near where the camera probably is. A loaded map is never left."""
+        """After a long loss, begin again near where the camera probably is."""
         self._failures, last = [*self._failures[: TRACKING.attempts - 1], image.stamp], self.last
         patient = (
             len(self._failures) < TRACKING.attempts or image.stamp - self._failures[0] < TRACKING.patience * SECOND
         )
-        if patient or last is None or last.fit is None or next(iter(snapshot.keyframes.values())).frozen:
+        if patient or last is None or last.fit is None:
             return TrackedFrame(image)
         scale = last.fit.scene_depth * last.zoom_in(snapshot) / float(np.median(depth))
         return self._begin(image, guess or recovery.Guess(last.pose_in(snapshot), scale, 0, 0), depth, Segment())

@@ -10,7 +10,8 @@ from omega_core.frame import Frame
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Calibration, Pinhole
 from omega_core.geometry.rectify import TRACKING_PIXELS, Rectifier
-from omega_core.map.keyframe import Keyframe, KeyframeDepth, compressed, signature
+from omega_core.map.depth import KeyframeDepth, compressed, signature
+from omega_core.map.keyframe import Keyframe
 from omega_core.map.landmarks import LANDMARK, PATCH_SIDE, Landmarks, sightings
 from omega_core.map.snapshot import Segment, Snapshot
 from omega_core.network.prediction import Prediction

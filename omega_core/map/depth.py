@@ -1,0 +1,48 @@
+"""The picture and the depth that are stored against a keyframe."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from omega_core.geometry.camera import Pinhole
+
+
+@dataclass(frozen=True, eq=False)
+class KeyframeDepth:
+    """The network's view of a keyframe, or of the first frame after it that the network had time for."""
+
+    local: np.ndarray
+    """The similarity from that frame's camera, in the unit of `depth`, to the keyframe."""
+    jpeg: np.ndarray
+    depth: np.ndarray
+    """float16 with a median of 1, NaN where unsure."""
+    signature: np.ndarray
+    """A unit vector that is alike for views of the same place."""
+
+    def image(self, flag: int = cv2.IMREAD_COLOR) -> np.ndarray:
+        """The rectified frame; RGB unless `flag` asks for grey."""
+        image = cv2.imdecode(self.jpeg, flag)
+        assert image is not None
+        return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+    def undistorted(self, camera: Pinhole) -> "KeyframeDepth":
+        depth = camera.undistort(self.depth.astype(np.float32)).astype(np.float16)
+        return replace(self, jpeg=compressed(camera.undistort(self.image(), smooth=True)), depth=depth)
+
+
+def compressed(rgb: np.ndarray) -> np.ndarray:
+    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].ravel()
+
+
+@lru_cache(64)
+def colours(dense: KeyframeDepth) -> np.ndarray:
+    """RGB on the grid of the depth. It is kept for a while, since each neighbour asks for it too."""
+    return cv2.resize(dense.image(cv2.IMREAD_REDUCED_COLOR_4), dense.depth.shape[::-1], interpolation=cv2.INTER_AREA)
+
+
+def signature(appearance: np.ndarray) -> np.ndarray:
+    """A unit vector for a place, from the encoder's tokens (h, w, width)."""
+    pooled = appearance.mean((0, 1))
+    return (pooled / (np.linalg.norm(pooled) + 1e-9)).astype(np.float32)
