@@ -11,6 +11,7 @@ from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
 from omega_core.io import messages
+from omega_core.io.levels import Levels
 from omega_ros import transport
 from omega_ros.complaints import Complaints
 from omega_ros.matched import MatchedSubscription
@@ -29,12 +30,13 @@ class CameraInput:
         self._first: float | None = None
         self._info: CameraInfo | None = None
         self._lens: Calibration | None = None
+        self._levels = Levels()
         self._held: Image | CompressedImage | None = None
         self._arrivals: deque[bool] = deque(maxlen=100)  # true for an image, false for a calibration
         topic, info = node.resolve_topic_name("image"), node.resolve_topic_name("camera_info")
         if info == node.resolve_topic_name("camera_info", only_expand=True):
             info = messages.sibling_camera_info(topic)
-        self._infos = MatchedSubscription(node, CameraInfo, info, self._on_info, 1)
+        self._infos = MatchedSubscription(node, CameraInfo, info, self._on_info, 1, latched=True)
         self._images = MatchedSubscription(
             node, CompressedImage if topic.endswith("/compressed") else Image, topic, self._on_image, QUEUE
         )
@@ -75,6 +77,8 @@ class CameraInput:
         self._first = self._first or self._heard
         self._arrivals.append(True)
         early = self._info is None and self._heard - self._first < INFO_PATIENCE
+        if early:
+            self._infos.refresh()  # a latched one comes only when it is asked for
         # A calibration that is on its way would begin a new epoch, so the first frames wait for it.
         self._held = message if early and self._node.count_publishers(self._infos.topic) else None
         if self._held is None:
@@ -86,7 +90,7 @@ class CameraInput:
             self._complain("images have no stamps: using the time of receipt", once=True)
             stamp = self._node.get_clock().now().nanoseconds
         try:
-            image = messages.decode_image(message)
+            image = messages.decode_image(message, self._levels)
             self._on_frame(
                 Frame(stamp, image, self._calibration(image.shape[1], image.shape[0])), message.header.frame_id
             )

@@ -17,6 +17,6 @@ def camera_info(header: Header, camera: Pinhole | Calibration) -> CameraInfo:
         distortion_model=model,
         d=list(distortion or [0.0] * 5),
         k=camera.matrix.ravel(),
-        r=np.eye(3).ravel(),
+        r=(camera.image_from_camera if isinstance(camera, Calibration) else np.eye(3)).ravel(),
         p=(camera.matrix @ np.eye(3, 4)).ravel(),
     )

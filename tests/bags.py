@@ -10,7 +10,7 @@ from omega_core.geometry import transforms as tf
 MOUNT = tf.from_step(np.array([0.3, 0, 0.8, 0, 0.15, 0])) @ tf.BODY_FROM_OPTICAL
 
 
-def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
+def write_bag(path, frames, topics=("/cam/image_raw",), world=None, info="/cam/camera_info", mcap=False, zstd=None):
     """Stamps are 5 s after the frames' own. `world` adds its depth, its poses in three forms, and commands."""
     ros1 = path.suffix == ".bag"
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
@@ -40,7 +40,7 @@ def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
     def write_calibration(frame):
         matrices = np.zeros(0), frame.calibration.matrix.ravel(), np.zeros(9), np.zeros(12)
         fields = *frame.image.shape[:2], "", *matrices, 0, 0, make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        write("/cam/camera_info", frame.stamp, "sensor_msgs/CameraInfo", header(frame.stamp), *fields)
+        write(info, frame.stamp, "sensor_msgs/CameraInfo", header(frame.stamp), *fields)
 
     def geometry(kind, position, matrix):
         parts = make(position, *matrix[:3, 3]), make("geometry_msgs/Quaternion", *tf.quaternion(matrix))
@@ -75,7 +75,11 @@ def write_bag(path, frames, topics=("/cam/image_raw",), world=None):
         write("/joints", stamp, "sensor_msgs/JointState", header(stamp), *joints, *nothing)
         write("/mixed", stamp, "sensor_msgs/JointState", header(stamp), [f"joint{index}"], np.ones(1), *nothing)
 
-    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8) as bag:
+    plugin = rosbag2.StoragePlugin.MCAP if mcap else rosbag2.StoragePlugin.SQLITE3
+    bag = rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=plugin)
+    if zstd:
+        bag.set_compression(rosbag2.CompressionMode[zstd], rosbag2.CompressionFormat.ZSTD)
+    with bag:
         for index, frame in enumerate(frames):
             for topic in topics:
                 write_image(topic, frame.stamp, frame.image, "rgb8")

@@ -11,9 +11,9 @@ import pytest
 
 pytest.importorskip("omega_ros.msg")
 
-from rclpy.qos import qos_profile_sensor_data
+from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CompressedImage, Image, PointCloud2, RegionOfInterest
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, RegionOfInterest
 from std_srvs.srv import Trigger
 
 from omega_core.frame import Frame
@@ -132,6 +132,20 @@ def test_any_lens_gives_a_centred_pinhole_a_flat_floor_and_a_nan_border(rig, mod
     spreads = np.linalg.svd(points - points.mean(0), compute_uv=False)
     assert len(points) > 0.5 * depth.size
     assert spreads[2] < 0.08 * spreads[1]
+
+
+def test_a_fisheyes_latched_calibration_from_before_the_start_is_used_from_the_first_frame(rig):
+    rig.node.destroy_publisher(rig.infos)
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    rig.infos = rig.node.create_publisher(CameraInfo, "/camera/camera_info", latched)
+    lens, ray = (
+        Calibration(450, 460, 330, 235, LENSES["equidistant"], "equidistant", (640, 480)),
+        np.array([0.4, 0.3, 1]),
+    )
+    calibrate(rig, lens, distortion_model="fisheye", d=[*lens.distortion, 0.0])
+    rig.up("depth/color", "depth/camera_info")
+    assert miss(rig, lens.size, lens.project(ray)[0], ray) < 0.5
+    assert rig.last("status").epoch == 0
 
 
 def test_a_wrong_topic_name_is_reported_beside_the_right_one(rig):

@@ -28,6 +28,7 @@ from omega_core.io.registers import RegisterWriter, read_registers
 from omega_core.map import file as map_file
 from omega_core.network.model import checkpoint
 from omega_core.settings import Settings
+from tests.test_calibrations import FORMS
 from tests.test_inputs import ECHOED, YAML
 from training.adapters.policy.model import Policy, PolicyConfig
 
@@ -100,6 +101,10 @@ READERS = {
     "intrinsics": Reader("intrinsics.txt", text("517.3 516.5 318.6 255.3 640 480\n"), read_calibration),
     "calibration": Reader("camera.yaml", text(YAML), read_calibration),
     "camera info": Reader("camera.yaml", text("binning_x: 1\nroi:\n  width: 0\n" + ECHOED), read_calibration),
+    **{form: Reader("camera", text(FORMS[form][0]), read_calibration) for form in ("kalibr", "orb-slam 3", "ost")},
+    "heic": Reader(
+        "tiled.heic", lambda path: shutil.copy(Path(__file__).with_name("pictures") / path.name, path), read_image
+    ),
     **{suffix: Reader(f"image.{suffix}", write_image, read_image) for suffix in ("jpg", "png", "tif", "bmp", "ppm")},
 }
 

@@ -1,7 +1,10 @@
 """Files as people keep them give the same frames and numbers as clean ones."""
 
 import os
+import shutil
 import sys
+from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
@@ -14,8 +17,9 @@ from omega_core.errors import OmegaError
 from omega_core.geometry.camera import Calibration
 from omega_core.io import tables
 from omega_core.io.calibration import parse_intrinsics, read_calibration
+from omega_core.io.exif import lens_of
 from omega_core.io.sources import open_footage
-from tests.bags import write_bag
+from tests.test_decoding import CHART, COLOURS
 
 YAML = """image_width: 640
 image_height: 480
@@ -57,7 +61,7 @@ def test_calibration_files(tmp_path, saved, text):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("", "no keys"), ("a: [", "not a ROS camera"), ("image_width: 3", "no valid"), ("k: [1, 2]", "not a ROS camera")],
+    [("", "not 0 numbers"), ("a: [", "not a camera"), ("image_width: 3", "no valid"), ("k: [1, 2]", "has 9 numbers")],
 )
 def test_a_bad_calibration_is_named(tmp_path, text, words):
     (tmp_path / "camera.yaml").write_text(text)
@@ -261,17 +265,79 @@ def test_24_photographs_of_108_megapixels_fit_in_4_gb(tmp_path, clip):
     assert usage.ru_maxrss * 1024 < 4e9
 
 
+def test_a_phones_heic_is_read_whole_and_upright(tmp_path):
+    """The file is the colour chart at 256x192: stored on its side in tiles, as an iPhone does, with a 26 mm lens."""
+    for name in ("IMG_1.HEIC", "IMG_2.HEIC"):
+        shutil.copy(Path(__file__).with_name("pictures") / "tiled.heic", tmp_path / name)
+    got = frames(tmp_path) + frames(tmp_path / "IMG_1.HEIC")
+    assert [frame.size for frame in got] == [(256, 192)] * 3
+    np.testing.assert_allclose(got[-1].image[48::96, 64::128].astype(int), COLOURS, atol=6)
+    assert lens_of(tmp_path / "IMG_1.HEIC")[1] == pytest.approx(0.6, abs=0.01)
+
+
+@pytest.mark.parametrize(("lens", "width"), [(None, 192), ("150,150,96,48", 192), ("100,150,64,48", 128)])
+def test_a_videos_pixels_are_made_square_unless_the_calibration_is_for_the_stored_ones(tmp_path, lens, width):
+    with av.open(tmp_path / "wide.mp4", "w") as container:
+        stream = container.add_stream("libx264", 30, width=128, height=96)
+        stream.codec_context.sample_aspect_ratio = Fraction(3, 2)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(CHART, "rgb24")), *stream.encode()])
+    assert frames(tmp_path / "wide.mp4", calibration=lens and parse_intrinsics(lens))[0].size == (width, 96)
+
+
 @pytest.mark.parametrize(
-    ("name", "topic"), [("bag", "/cam/image_raw"), ("bag", "/cam/image_raw/compressed"), ("old.bag", "/cam/image_raw")]
+    ("names", "kind"), [(("{}.jpg", "{}.png"), np.uint16), (("frame-{}.color.png", "frame-{}.depth.png"), np.uint8)]
 )
-def test_bags(tmp_path, clip, name, topic):
-    for got, want in zip(frames(write_bag(tmp_path / name, clip[:3], [topic])), clip[:3], strict=True):
-        assert (got.stamp, got.calibration) == (want.stamp + 5 * 10**9, want.calibration)
-        np.testing.assert_array_equal(got.image, want.image)
+def test_depth_files_beside_colour_ones_are_left_out(tmp_path, names, kind):
+    for index in range(3):
+        cv2.imwrite(str(tmp_path / names[0].format(index)), CHART)
+        cv2.imwrite(str(tmp_path / names[1].format(index)), np.ones((96, 128), kind))
+    footage = open_footage(tmp_path)
+    assert [path.name for _, path in footage.files] == [names[0].format(index) for index in range(3)]
+    assert (footage.tally.total, footage.tally.warnings[0][:14]) == (3, "3 depth images")
 
 
-def test_a_bag_with_two_cameras_asks_which(tmp_path, clip):
-    bag = write_bag(tmp_path / "bag", clip[:2], ["/cam/left", "/cam/right"])
-    with pytest.raises(OmegaError, match="--topic: /cam/left, /cam/right"):
-        frames(bag)
-    assert len(frames(bag, topic="/cam/right")) == 2
+def test_sixteen_bit_frames_in_a_folder_keep_one_brightness(tmp_path):
+    for index, brightest in enumerate([1000, 1030, 4000]):
+        image = np.full((96, 128), 400, np.uint16)
+        image[0, 0] = brightest
+        cv2.imwrite(str(tmp_path / f"{index}.png"), image)
+    assert [frame.image[9, 9, 0] for frame in frames(tmp_path)] == [100] * 3
+
+
+LAYOUTS = {
+    "euroc": (
+        ("mav0/cam0/data", "mav0/cam1/data"),
+        "../data.csv",
+        "#timestamp [ns],filename\r\n1403638518077829376,0.png\r\n1403638518127829504,1.png\r\n",
+        [1403638518077829376, 1403638518127829504],
+    ),
+    "kitti raw": (
+        ("image_02/data", "image_00/data"),
+        "../timestamps.txt",
+        "2011-09-26 13:04:32.345808896\n2011-09-26 13:04:32.449188864\n",
+        [1317042272345808896, 1317042272449188864],
+    ),
+    "kitti odometry": (("image_0", "image_1"), "../times.txt", "0.000000e+00\n1.037359e-01\n", [0, 103735900]),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_data_set_is_read_from_any_of_its_folders_with_its_stamps(tmp_path, layout):
+    cameras, table, text, stamps = LAYOUTS[layout]
+    for shade, camera in enumerate(cameras):
+        (tmp_path / camera).mkdir(parents=True)
+        (tmp_path / camera / table).write_text(text)
+        for index in range(2):
+            cv2.imwrite(str(tmp_path / camera / f"{index}.png"), np.full((64, 64), shade, np.uint8))
+    for folder in (cameras[0], *Path(cameras[0]).parents):
+        assert [(frame.stamp, frame.image.max()) for frame in frames(tmp_path / folder)] == [(at, 0) for at in stamps]
+    assert frames(tmp_path, topic=Path(cameras[1].removesuffix("/data")).name)[0].image.max() == 1
+    with pytest.raises(OmegaError, match="choose a camera"):
+        frames(tmp_path, topic="cam9")
+
+
+@pytest.mark.parametrize("row", ["abc rgb/a.png", "nan rgb/a.png", "#NAME? rgb/1.png", "######,rgb/1.png", "1.5"])
+def test_no_row_of_a_list_is_dropped_without_a_word(tmp_path, row):
+    (tmp_path / "rgb.txt").write_text(f"### colour images ###\n# 0.5 rgb/0.png\n{row}\n2 rgb/2.png\n")
+    with pytest.raises(OmegaError, match="line 3"):
+        tables.read_listing(tmp_path / "rgb.txt")

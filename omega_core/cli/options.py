@@ -7,14 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from tqdm import tqdm
 
 from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
-from omega_core.io.calibration import parse_intrinsics, read_calibration
+from omega_core.io.calibration import parse_intrinsics, read_calibration, read_imu_from_camera
 from omega_core.io.footage import Footage
-from omega_core.io.sources import is_bag
+from omega_core.io.sources import camera_name, is_bag
 from omega_core.settings import CHOICES, Settings
 
 if TYPE_CHECKING:
@@ -56,13 +57,34 @@ def settings(args: argparse.Namespace) -> Settings:
 def add_camera(parser: argparse.ArgumentParser) -> None:
     camera = parser.add_mutually_exclusive_group()
     camera.add_argument("--intrinsics", metavar="FX,FY,CX,CY[,DISTORTION...]", help="in pixels of the input")
-    camera.add_argument("--camera", type=Path, metavar="FILE", help="a ROS calibration YAML, or intrinsics.txt")
+    camera.add_argument(
+        "--camera",
+        type=Path,
+        metavar="FILE[:NAME]",
+        help="from ROS, OpenCV, Kalibr, EuRoC, KITTI or ORB-SLAM, or a 3x3 matrix",
+    )
 
 
 def calibration(args: argparse.Namespace) -> Calibration | None:
     if args.intrinsics is not None:
         return parse_intrinsics(args.intrinsics)
-    return read_calibration(args.camera) if args.camera else None
+    return read_calibration(args.camera, _camera_name(args)) if args.camera else None
+
+
+def imu_from_camera(args: argparse.Namespace) -> np.ndarray | None:
+    """The mount that comes with that calibration, if any does."""
+    return read_imu_from_camera(args.camera, _camera_name(args)) if args.camera else None
+
+
+def _camera_name(args: argparse.Namespace) -> str:
+    return camera_name(args.input, getattr(args, "topic", None)) if "input" in args else ""
+
+
+def add_input(parser: argparse.ArgumentParser, more: str = "") -> None:
+    parser.add_argument(
+        "input", type=Path, help=f"a video, a bag, a folder of images, a TUM, EuRoC or KITTI folder{more}"
+    )
+    parser.add_argument("--topic", help="which camera, if there are several: a bag's image topic, or a folder's name")
 
 
 def progress(footage: Footage, label: str = "") -> Generator[Frame, None, None]:

@@ -33,10 +33,9 @@ FATES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, help="a video, a folder of images, a TUM-layout folder or a bag")
+    options.add_input(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--save", default="", metavar="KIND,...", help=f"also write any of {', '.join(KINDS)}")
-    parser.add_argument("--topic", help="the image topic of a bag that has several")
     options.add_camera(parser)
     sensors.add_arguments(parser)
     parser.add_argument(
@@ -80,11 +79,13 @@ def run(args: argparse.Namespace) -> None:
             warnings.append(f"Could not be placed: {', '.join(lost)}.")
         if reconstructor.expects_metres and not any(entry.estimate.metric for entry in playback.entries):
             warnings.append("The output is NOT in metres: the source of scale missed these stamps, or saw too little.")
+        warnings += footage.tally.warnings
         summary, folder = outputs.finish(
             args.input.resolve().name, time.monotonic() - began, warnings, account, complete=fault is None
         )
     for warning in warnings:
-        log.warning(warning)
+        if warning not in footage.tally.warnings:  # those were said at the time
+            log.warning(warning)
     if folder != args.out:
         log.warning("What was already in %s is untouched.", args.out)
     unit = f"metres from {summary['scale_source']}" if summary["scale_source"] else "an arbitrary unit"

@@ -1,6 +1,7 @@
 """A real camera's calibration, and the centred pinhole camera that everything else works with."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,16 @@ import numpy as np
 from omega_core.errors import OmegaError
 
 COEFFICIENTS = {"plumb_bob": (4, 5, 8, 12, 14), "rational_polynomial": (4, 5, 8, 12, 14), "equidistant": (4,)}
+SYNONYMS = {
+    **dict.fromkeys(("", "radtan", "radialtangential", "plumbbob", "brownconrady", "opencv"), "plumb_bob"),
+    **dict.fromkeys(("rationalpolynomial", "fullopencv"), "rational_polynomial"),
+    **dict.fromkeys(("fisheye", "equi", "equidistant", "opencvfisheye"), "equidistant"),
+    **dict.fromkeys(("kannalabrandt", "kannalabrandt4", "kannalabrandt8", "kb4"), "equidistant"),
+}
+"""Other tools' names for those models, in `plain` spelling."""
+OFF_CENTRE = 0.1, 0.155
+"""Shares of the image. A principal point that is this far along the diagonal, on each axis and on average, belongs to
+another image size: K scales about the top left corner. A real lens may be 15% off."""
 
 
 @dataclass(frozen=True)
@@ -110,11 +121,12 @@ class Calibration:
     model: str = "plumb_bob"
     size: tuple[int, int] | None = None
     """(width, height) of the images that it describes; None for those that it comes with."""
+    rotation: tuple[float, ...] = (0.0, 0.0, 0.0)
+    """image_from_camera as a rotation vector: stereo rectification turns the images away from the camera's axes."""
 
     def __post_init__(self) -> None:
-        if not (
-            np.isfinite([self.fx, self.fy, self.cx, self.cy, *self.distortion]).all() and min(self.fx, self.fy) > 0
-        ):
+        values = [self.fx, self.fy, self.cx, self.cy, *self.distortion, *self.rotation]
+        if not (np.isfinite(values).all() and min(self.fx, self.fy) > 0):
             raise OmegaError("a calibration needs finite numbers and positive focal lengths")
         if self.model not in COEFFICIENTS:
             raise OmegaError(f"distortion model '{self.model}' is not one of {', '.join(COEFFICIENTS)}")
@@ -129,6 +141,10 @@ class Calibration:
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
 
+    @property
+    def image_from_camera(self) -> np.ndarray:
+        return cv2.Rodrigues(np.array(self.rotation, float))[0]
+
     def fitted(self, width: int, height: int) -> "Calibration":
         """The calibration for images of this size, which may be scaled copies of the calibrated ones."""
         x, y = (width / self.size[0], height / self.size[1]) if self.size else (1.0, 1.0)
@@ -141,6 +157,8 @@ class Calibration:
             raise OmegaError(
                 f"principal point ({fitted.cx:g}, {fitted.cy:g}) is not near the middle of a {width}x{height} image"
             )
+        if not self.size:
+            _check_centre(self.cx, self.cy, width, height)
         if not 0.1 < fitted.fx / width < 50:
             raise OmegaError(f"a focal length of {fitted.fx:g} pixels does not fit a {width}x{height} image")
         return fitted
@@ -149,24 +167,38 @@ class Calibration:
         cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
         return replace(self, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy, size=size)
 
+    def zoomed(self, factor: float) -> "Calibration":
+        """The lens, given that the focal length of the view undistorted through it has turned out this much longer."""
+        distortion = self.coefficients
+        if self.model == "equidistant":
+            angles = np.linspace(0.02, 1.1, 50)
+            before, powers = np.arctan(factor * np.tan(angles)), np.arange(1, 10, 2)
+            radii = before[:, None] ** powers @ np.r_[1, distortion] / factor
+            distortion = np.linalg.lstsq(angles[:, None] ** powers[1:], radii - angles, rcond=None)[0]
+        else:
+            distortion = distortion * factor ** np.array([2, 4, 1, 1, 6, 2, 4, 6, 1, 3, 1, 3, 0, 0])[: len(distortion)]
+        kept = self.distortion if factor == 1 or not distortion.any() else tuple(distortion.tolist())
+        return replace(self, fx=self.fx * factor, fy=self.fy * factor, distortion=kept)
+
     def project(self, rays: np.ndarray) -> np.ndarray:
         """Points at depth 1, (N, 3), to raw pixels (N, 2)."""
         rays, zero = rays.reshape(-1, 1, 3).astype(np.float64), np.zeros(3)
         project = cv2.fisheye.projectPoints if self.model == "equidistant" else cv2.projectPoints
-        return project(rays, zero, zero, self.matrix, self.coefficients)[0].reshape(-1, 2)
+        return project(rays, np.array(self.rotation, float), zero, self.matrix, self.coefficients)[0].reshape(-1, 2)
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Raw pixels (N, 2) to points at depth 1, or behind the camera where the lens model cannot be undone."""
         undo = cv2.fisheye.undistortPoints if self.model == "equidistant" else cv2.undistortPoints
         flat = undo(np.ascontiguousarray(pixels[:, None], np.float64), self.matrix, self.coefficients)[:, 0]
-        rays = np.column_stack([flat, np.ones(len(flat))])
+        rays = np.column_stack([flat, np.ones(len(flat))]) @ self.image_from_camera
+        rays /= rays[:, 2:]
         return np.where(np.linalg.norm(self.project(rays) - pixels, axis=1, keepdims=True) < 1, rays, -1)
 
     def resembles(self, other: "Calibration | None", tolerance: float) -> bool:
         """Whether it is the same camera but for this share of its matrix, and as much of each coefficient."""
         if other is None or (self.model, self.size) != (other.model, other.size):
             return False
-        ours, theirs = (np.pad(lens.coefficients, (0, 14))[:14] for lens in (self, other))
+        ours, theirs = (np.r_[lens.rotation, lens.coefficients, [0] * 14][:17] for lens in (self, other))
         return np.allclose(self.matrix, other.matrix, rtol=tolerance) and np.allclose(ours, theirs, atol=tolerance)
 
     @property
@@ -183,16 +215,49 @@ def from_camera_info(
     binning: tuple[int, int] = (0, 0),
     roi: tuple[int, int, int, int] = (0, 0, 0, 0),
     rectified: bool = False,
+    r: Sequence[float] = (),
 ) -> Calibration | None:
     """From the fields of a CameraInfo; None if neither K nor P is valid. `roi` is x, y, width, height."""
     raw, ideal = [float(k[i]) for i in (0, 4, 2, 5)], [float(p[i]) for i in (0, 5, 2, 6)]
     raw_valid, ideal_valid = (np.isfinite(values).all() and min(values) > 0 for values in (raw, ideal))
     if not (raw_valid or ideal_valid):
         return None
-    fx, fy, cx, cy = raw if raw_valid and not (rectified and ideal_valid) else ideal
+    uses_p = ideal_valid and (rectified or not raw_valid)
+    fx, fy, cx, cy = ideal if uses_p else raw
+    if all(size):
+        _check_centre(cx, cy, *size)
+    model, d = SYNONYMS.get(plain(model), model), tuple(map(float, d))
+    if model == "equidistant" and not any(d[4:]):  # drivers pad it to five
+        d = d[:4]
     distorted = raw_valid and not rectified and (any(d) or model == "equidistant")
-    lens = (tuple(map(float, d)), model or "plumb_bob") if distorted else ((), "plumb_bob")
+    lens = (d, model) if distorted else ((), "plumb_bob")
     width, height = roi[2:] if all(roi[2:]) else size
     x, y = (max(1, value) for value in binning)
     binned = (width // x, height // y) if width and height else None
-    return Calibration(fx, fy, cx - roi[0], cy - roi[1], *lens).scaled(1 / x, 1 / y, binned)
+    return Calibration(fx, fy, cx - roi[0], cy - roi[1], *lens, None, _turn(r if uses_p else ())).scaled(
+        1 / x, 1 / y, binned
+    )
+
+
+def plain(name: str) -> str:
+    """In lower case, with nothing but letters and digits."""
+    return re.sub("[^a-z0-9]", "", name.lower())
+
+
+def _turn(r: Sequence[float]) -> tuple[float, ...]:
+    """A CameraInfo's R, which many drivers leave unset, as a rotation vector."""
+    if not np.nan_to_num(r).any():
+        return 0.0, 0.0, 0.0
+    matrix = np.reshape(r, (3, 3)).astype(float)
+    if not (np.allclose(matrix @ matrix.T, np.eye(3), atol=0.01) and np.linalg.det(matrix) > 0):
+        raise OmegaError("the rectification matrix R is not a rotation")
+    return tuple(cv2.Rodrigues(matrix)[0].ravel().tolist())
+
+
+def _check_centre(cx: float, cy: float, width: int, height: int) -> None:
+    x, y = (cx + 0.5) / width - 0.5, (cy + 0.5) / height - 0.5
+    if x * y > 0 and min(abs(x), abs(y)) > OFF_CENTRE[0] and abs(x + y) / 2 > OFF_CENTRE[1]:
+        raise OmegaError(
+            f"principal point ({cx:g}, {cy:g}) is that of images of about {2 * cx:.0f}x{2 * cy:.0f}, "
+            f"not {width}x{height}: scale the camera matrix with the images"
+        )

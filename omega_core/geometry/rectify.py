@@ -52,7 +52,8 @@ def lookup(lens: Calibration, camera: Pinhole, size: tuple[int, ...]) -> np.ndar
     assert lens.size is not None
     lens = lens.scaled(size[0] / lens.size[0], size[1] / lens.size[1], None)
     make = cv2.fisheye.initUndistortRectifyMap if lens.model == "equidistant" else cv2.initUndistortRectifyMap
-    return cv2.merge(make(lens.matrix, lens.coefficients, np.eye(3), camera.matrix, camera.size, cv2.CV_32FC1))
+    turn = lens.image_from_camera.T
+    return cv2.merge(make(lens.matrix, lens.coefficients, turn, camera.matrix, camera.size, cv2.CV_32FC1))
 
 
 class Rectifier:
@@ -111,7 +112,7 @@ class Rectifier:
     def rectify_depth(self, depth: np.ndarray) -> np.ndarray:
         """A depth image registered to the camera, at any size, on the network's grid. NaN where it has no value."""
         where = lookup(self.lens, self.camera.resized(*self.network_size), depth.shape[::-1])
-        seen = cv2.remap(depth, where, None, cv2.INTER_NEAREST)
+        seen = cv2.remap(depth, where, None, cv2.INTER_NEAREST) / self._slant
         return np.where(np.isfinite(seen) & (seen > 0), seen, np.float32(np.nan))
 
     @cached_property
@@ -128,7 +129,13 @@ class Rectifier:
 
     def unrectify_depth(self, depth: np.ndarray) -> np.ndarray:
         """Depth from the network's grid on `raw_grid`, where it lines up with the camera's own image."""
-        return cv2.remap(depth, self._inverse_map, None, cv2.INTER_NEAREST, borderValue=np.nan)
+        return cv2.remap(depth * self._slant, self._inverse_map, None, cv2.INTER_NEAREST, borderValue=np.nan)
+
+    @cached_property
+    def _slant(self) -> np.ndarray:
+        """Depth along the image's axis over depth along the camera's, on the network's grid."""
+        rays = self.camera.unproject(np.ones(self.network_size[::-1], np.float32))
+        return rays @ self.lens.image_from_camera[2].astype(np.float32)
 
     @cached_property
     def _inverse_map(self) -> np.ndarray:

@@ -14,7 +14,9 @@ from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
 from omega_core.geometry.rectify import check_size
 from omega_core.io.footage import Footage, Tally
-from omega_core.io.images import DEPTH_UNITS, SUFFIXES, read_image, upright_size
+from omega_core.io.images import DEPTH_UNITS, SUFFIXES, could_be_depth, read_image, upright_size
+from omega_core.io.levels import Levels
+from omega_core.io.messages import words
 from omega_core.io.tables import format_stamp, pose_line, read_listing
 from omega_core.stamps import SECOND
 
@@ -24,11 +26,14 @@ FOLDER_RATE = 10
 
 
 def read_tum(folder: Path) -> Footage:
-    listing = read_listing(folder / "rgb.txt")
+    return read_listed(read_listing(folder / "rgb.txt"), folder / "rgb.txt")
+
+
+def read_listed(listing: Sequence[tuple[int, Path]], source: Path) -> Footage:
     if not listing:
-        raise OmegaError(f"{folder / 'rgb.txt'} lists no images")
+        raise OmegaError(f"{source} lists no images")
     if missing := [path for _, path in listing if not path.is_file()]:
-        raise OmegaError(f"{folder / 'rgb.txt'} lists {len(missing)} files that do not exist, such as {missing[0]}")
+        raise OmegaError(f"{source} lists {len(missing)} files that do not exist, such as {missing[0]}")
     tally = Tally(len(listing))
     return Footage(_frames(listing, tally), tally, listing)
 
@@ -79,11 +84,21 @@ def read_images(paths: Sequence[Path]) -> Footage:
             _skip(error, tally)
     if not sizes:
         raise OmegaError(f"none of the images in {paths[0].parent} is readable")
+    if depth := _depth_files(list(sizes)):
+        tally.warn(f"{len(depth)} depth images, such as {min(depth).name}, were left out.")
+        sizes, tally.total = {path: size for path, size in sizes.items() if path not in depth}, len(paths) - len(depth)
     width, height = Counter(sizes.values()).most_common(1)[0][0]
     check_size(width, height)
     listing = [(index * SECOND // FOLDER_RATE, path) for index, path in enumerate(sizes)]
     frames = (Frame(frame.stamp, _fit(frame.image, width, height)) for frame in _frames(listing, tally))
     return Footage(frames, tally, listing, stamped=False)
+
+
+def _depth_files(paths: Sequence[Path]) -> set[Path]:
+    """Among pictures: those that say so in their names, and any series with one channel of over 8 bits."""
+    named, deep = {path for path in paths if "depth" in words(path.stem)}, set(filter(could_be_depth, paths))
+    series = deep if len(deep) > 1 or len(paths) == 2 else set()
+    return next((found for found in (named | series, named) if len(found) < len(paths)), set())
 
 
 def _skip(error: OmegaError, tally: Tally) -> None:
@@ -93,9 +108,10 @@ def _skip(error: OmegaError, tally: Tally) -> None:
 
 
 def _frames(listing: Sequence[tuple[int, Path]], tally: Tally) -> Iterator[Frame]:
+    levels = Levels()
     for stamp, path in listing:
         try:
-            yield Frame(stamp, read_image(path))
+            yield Frame(stamp, read_image(path, levels))
         except OmegaError as error:
             _skip(error, tally)
 

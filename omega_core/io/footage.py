@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from omega_core.errors import OmegaError
@@ -18,10 +18,16 @@ class Tally:
     total: int | None
     """Frames in the input, readable or not. A video's is what it declares, until it has been read to its end."""
     unreadable: int = 0
+    warnings: list[str] = field(default_factory=list)
+    """About the input as a whole, for the report."""
 
-    def skip(self, error: OmegaError) -> None:
-        log.warning("skipped a frame: %s", error)
-        self.unreadable += 1
+    def warn(self, sentence: str) -> None:
+        log.warning(sentence)
+        self.warnings.append(sentence)
+
+    def skip(self, error: OmegaError, count: int = 1) -> None:
+        log.warning("skipped %s: %s", "a frame" if count == 1 else f"{count} frames", error)
+        self.unreadable += count
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,10 @@ from omega_core.geometry import transforms as tf
 from omega_core.stamps import SECOND, same_moment
 
 LONGEST_LINE = 1 << 16
+SPOILT = r'"*#(N/A|[A-Z/0]+[!?]|#+"?[,;\s]+"?(-?\d|\S+\.\w+"?$))'
+"""What a spreadsheet leaves in place of a stamp, and is no comment: #VALUE!, or #### before the rest of a row."""
+DATA = r"(?i)\d|\b(nan|inf)\b|\w\.(png|jpe?g|tiff?|bmp|webp|p[pg]m|hei[cf]|hif|avif)\b"
+"""What no line of column names has."""
 
 
 @contextmanager
@@ -46,11 +50,11 @@ def rows(path: Path, columns: int = 0) -> Iterator[tuple[str, list[str]]]:
     first = True
     for where, line in _lines(path):
         line = line.strip(" \t,;\n")
-        if line and not re.match(r'"*#(?!N/A|[A-Z/0]+!)', line):  # a spreadsheet's #VALUE! is no comment
+        if line and (not re.match('"*#', line) or re.match(SPOILT, line)):
             if "." not in line and re.search(r"\d,\d", line) and re.search(r'\d"?[;\s]+"?-?\d', line):
                 raise OmegaError(f"{where}: write numbers with a decimal point, not a comma")
             fields = [field.strip('"') for field in re.split(r"\s*[,;]\s*|\s+", line, maxsplit=max(columns - 1, 0))]
-            if not (first and not re.search(r"\d", line)):
+            if not (first and not re.search(DATA, line)):
                 yield where, fields
             first = False
 
@@ -65,10 +69,11 @@ def numbers(where: str, fields: list[str]) -> list[float]:
     return values
 
 
-def _stamp(where: str, text: str) -> int:
-    if abs(seconds := numbers(where, [text])[0]) > 9e9:
-        raise OmegaError(f"{where}: the stamp {text} is not in seconds")
-    return int(Decimal(text) * SECOND) if seconds else 0  # Decimal refuses exponents that float rounds to zero
+def parse_stamp(where: str, text: str, unit: int = SECOND) -> int:
+    """`unit` is `SECOND`, or 1 for nanoseconds."""
+    if abs(value := numbers(where, [text])[0]) * unit > 9e18:
+        raise OmegaError(f"{where}: the stamp {text} is not in {'seconds' if unit == SECOND else 'nanoseconds'}")
+    return int(Decimal(text) * unit) if value else 0  # Decimal refuses exponents that float rounds to zero
 
 
 def format_stamp(stamp: int) -> str:
@@ -76,13 +81,13 @@ def format_stamp(stamp: int) -> str:
     return f"{Decimal(stamp).scaleb(-9):.{9 if stamp % 1000 else 6}f}"
 
 
-def read_listing(path: Path) -> list[tuple[int, Path]]:
-    """Lines of `stamp filename`, in order of time."""
+def read_listing(path: Path, folder: Path | None = None, unit: int = SECOND) -> list[tuple[int, Path]]:
+    """Lines of `stamp filename`, in order of time. Names start from `folder`, or else from the list's own."""
     listing = []
     for where, fields in rows(path, columns=2):
         if len(fields) != 2:
             raise OmegaError(f"{where}: expected a stamp and a file name")
-        listing.append((_stamp(where, fields[0]), path.parent / fields[1].replace("\\", "/")))
+        listing.append((parse_stamp(where, fields[0], unit), (folder or path.parent) / fields[1].replace("\\", "/")))
     return sorted(listing)
 
 
@@ -102,7 +107,7 @@ def read_series(path: Path, width: int | None = None) -> tuple[np.ndarray, np.nd
         width = width or max(len(fields) - 1, 1)
         if len(fields) != 1 + width:
             raise OmegaError(f"{where}: expected {1 + width} numbers, beginning with a stamp, not {len(fields)}")
-        table.append((_stamp(where, fields[0]), numbers(where, fields[1:])))
+        table.append((parse_stamp(where, fields[0]), numbers(where, fields[1:])))
     if not table:
         raise OmegaError(f"{path} holds no rows")
     stamps, values = zip(*sorted(table), strict=True)

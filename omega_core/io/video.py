@@ -1,6 +1,8 @@
-"""Video files."""
+"""Video, from files and from the packets in a bag."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
 import av
@@ -9,6 +11,7 @@ import numpy as np
 
 from omega_core.errors import OmegaError
 from omega_core.frame import Frame
+from omega_core.geometry.camera import Calibration
 from omega_core.io.footage import Footage, Tally
 from omega_core.stamps import SECOND
 
@@ -18,8 +21,11 @@ DECODING_TIMES_ONLY = ("avi", "asf")
 MATROSKA_SEGMENT = bytes.fromhex("18538067")
 
 
-def read_video(path: Path) -> Footage:
-    """Frames upright, as a player shows them, with their presentation times. A cut file raises at the cut."""
+def read_video(path: Path, calibration: Calibration | None = None) -> Footage:
+    """Frames upright, as a player shows them, with their presentation times. A cut file raises at the cut.
+
+    Pixels that are not square are made so, unless the two focal lengths of `calibration` allow for them already.
+    """
     try:
         container = av.open(path.absolute().as_posix())
     except av.FFmpegError as error:
@@ -32,13 +38,37 @@ def read_video(path: Path) -> Footage:
     stream.codec_context.thread_type = "AUTO"
     seconds = (container.duration or 0) / av.time_base
     tally = Tally(stream.frames or round(seconds * (stream.guessed_rate or 0)) or None)
-    return Footage(_frames(container, path, tally), tally)
+    return Footage(_frames(container, path, calibration, tally), tally)
 
 
-def _frames(container: av.container.InputContainer, path: Path, tally: Tally) -> Iterator[Frame]:
+def decode_packets(codec: str, packets: Iterable[tuple[int, bytes]], tally: Tally) -> Iterator[Frame]:
+    """From stamps and data. Frames before the first key frame, or that the decoder had to patch up, are left out."""
+    decoder, sent, given = av.VideoCodecContext.create(codec, "r"), 0, 0
+
+    def decoded(packet: av.Packet | None) -> Iterator[Frame]:
+        try:
+            frames: Iterable = decoder.decode(packet)
+        except av.FFmpegError:
+            return
+        yield from (Frame(each.pts, _upright(each)) for each in frames if not each.is_corrupt and each.pts is not None)
+
+    for stamp, data in chain(filter(itemgetter(1), packets), [(0, b"")]):
+        packet = av.Packet(data)
+        packet.pts, sent = stamp, sent + bool(data)
+        for frame in decoded(packet if data else None):
+            given += 1
+            yield frame
+    if given < sent:
+        tally.skip(OmegaError(f"{sent - given} of {sent} video packets gave no whole picture"), sent - given)
+
+
+def _frames(
+    container: av.container.InputContainer, path: Path, calibration: Calibration | None, tally: Tally
+) -> Iterator[Frame]:
     stream, by_decoding = container.streams.video[0], container.format.name in DECODING_TIMES_ONLY
     period, tick = float(1 / (stream.guessed_rate or 30)), float(stream.time_base or 0)
     stored = decoded = 0
+    aspect = float(stream.sample_aspect_ratio or 1)
     seconds, origin, reached, torn, fault = -period, None, 0.0, False, ""
     with container:
         try:
@@ -52,7 +82,7 @@ def _frames(container: av.container.InputContainer, path: Path, tally: Tally) ->
                         origin = (ticks or 0) * by_decoding
                     seconds = seconds + period if ticks is None else (ticks - origin) * tick
                     decoded += 1
-                    yield Frame(round(seconds * 1e6) * SECOND // 1_000_000, _upright(frame))
+                    yield Frame(round(seconds * 1e6) * SECOND // 1_000_000, _upright(frame, aspect, calibration))
         except av.FFmpegError as error:
             fault = f"is damaged after frame {decoded} ({error.strerror})"
         # Fewer frames than declared is not enough, because an edit list hides some.
@@ -66,8 +96,12 @@ def _frames(container: av.container.InputContainer, path: Path, tally: Tally) ->
         raise OmegaError(f"{path} {fault}")
 
 
-def _upright(frame: av.VideoFrame) -> np.ndarray:
-    image, turns = frame.to_ndarray(format="rgb24"), round(frame.rotation / 90) % 4
+def _upright(frame: av.VideoFrame, aspect: float = 1.0, lens: Calibration | None = None) -> np.ndarray:
+    """`aspect` is a stored pixel's width over its height."""
+    turns = round(frame.rotation / 90) % 4
+    stated = 1.0 if lens is None else lens.fx / lens.fy if turns % 2 else lens.fy / lens.fx
+    width = frame.width if abs(stated - aspect) < abs(stated - 1) else round(frame.width * aspect)
+    image = frame.to_ndarray(format="rgb24", width=width)
     return cv2.rotate(image, TURNS[turns]) if turns else np.ascontiguousarray(image)
 
 

@@ -1,0 +1,1 @@
+"""The files that hold a bag's messages. Each is read up to where it is cut or damaged."""
