@@ -4,10 +4,12 @@ import hashlib
 import itertools
 import threading
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from omega_core.frame import View
+from omega_core.network import sky
 from omega_core.network.backend import Plan
 from omega_core.network.backends.provider import Provider
 from omega_core.network.model.catalogue import find
@@ -25,6 +27,7 @@ class Network:
         source = find(settings.model)
         self.config, self.digest, self._frames = source.config, source.digest, settings.window
         self._lock, self._loose_ids = threading.Lock(), itertools.count(-1, -1)
+        self._sky = sky.load(source)
         self._provider = Provider(source, settings, background)
         period = settings.window_period if settings.window_rule == "stamps" else None
         facts = source.digest, self.config.resolution, PREPROCESSING, settings.window, settings.window_rule, period
@@ -37,7 +40,10 @@ class Network:
     def predict(self, window: Window, depth: bool = True) -> Prediction:
         """Falls back to safer backends. Raises `OmegaError` if none can run this window, and stays usable."""
         with self._lock:
-            return self._provider.run(self._plan(window.newest), lambda predictor: predictor.predict(window, depth))
+            seen = self._provider.run(self._plan(window.newest), lambda predictor: predictor.predict(window, depth))
+        if depth and self._sky is not None:
+            return replace(seen, sky=self._sky.mask(seen.appearance, window.newest.image))
+        return seen
 
     def prepare(self, context: Sequence[View]) -> None:
         with self._lock:
