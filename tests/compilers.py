@@ -62,14 +62,14 @@ class Miscompiling(OnnxRuntime):
     def precisions(self, stage):
         return super().precisions(stage) if stage == "encode" else ("float32",)
 
-    def build(self, path, precision, folder):
+    def build(self, path, precision, folder, examples):
         self.builds += 1
         model = onnx.load(path)
         if precision in self.wrong and model.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.UINT8:
             for node in model.graph.node:
                 node.op_type = "Hardmax" if node.op_type == "Softmax" else node.op_type
             onnx.save(model, path)
-        super().build(path, "float32", folder)  # real int8 is too coarse for random weights, and would hide the fault
+        super().build(path, "float32", folder, examples)  # int8 is too coarse for random weights, and would hide it
 
 
 class Failing(Miscompiling):
@@ -83,9 +83,9 @@ class Failing(Miscompiling):
         if step in self.faults:
             raise RuntimeError(f"out of memory in {step}")
 
-    def build(self, path, precision, folder):
+    def build(self, path, precision, folder, examples):
         self.attempt(f"build {precision}")
-        super().build(path, precision, folder)
+        super().build(path, precision, folder, examples)
 
     def load(self, folder):
         self.attempt("load")

@@ -167,7 +167,7 @@ def test_tensorrt_builds_every_stage(tiny, tmp_path, model, precision):
             s for s, _ in inputs
         ]
         assert {tensor.type.tensor_type.elem_type for tensor in graph.graph.output} == {onnx.TensorProto.FLOAT}
-        compiler.build(tmp_path / "stage.onnx", precision, tmp_path)
+        compiler.build(tmp_path / "stage.onnx", precision, tmp_path, [])
         assert (tmp_path / "stage.engine").stat().st_size > (tmp_path / "stage.onnx.data").stat().st_size / 2
 
 

@@ -12,8 +12,8 @@ from filelock import FileLock
 
 from omega_core.io.atomic import replacing
 
-LAYOUT_VERSION = 1
-"""Raise this when the stages' inputs, outputs or meaning change."""
+LAYOUT_VERSION = 2
+"""Raise this when the stages' inputs, outputs or meaning change, or how engines are made of them."""
 
 
 def root() -> Path:

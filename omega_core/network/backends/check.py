@@ -1,5 +1,6 @@
 """Comparing an engine with PyTorch, one stage at a time, on frames of the demo clip."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -45,12 +46,18 @@ def record(plain: Backend, folder: Path) -> None:
             np.savez(folder / f"{stage}-{count}.npz", **arrays)  # type: ignore[arg-type]
 
 
+def cases(stage: str, recorded: Path) -> Iterator[tuple[list[np.ndarray], list[np.ndarray]]]:
+    """Inputs, and the outputs wanted for them."""
+    for path in sorted(recorded.glob(f"{stage}-*.npz")):
+        with np.load(path) as case:
+            inputs, wanted = ([case[name] for name in case if name.startswith(side)] for side in ("in", "out"))
+        yield inputs, wanted
+
+
 def error(backend: Backend, stage: str, recorded: Path) -> float:
     """The worst error over the stage's outputs and recorded cases; infinite for anything malformed."""
     errors = []
-    for path in recorded.glob(f"{stage}-*.npz"):
-        with np.load(path) as case:
-            inputs, wanted = ([case[name] for name in case if name.startswith(side)] for side in ("in", "out"))
+    for inputs, wanted in cases(stage, recorded):
         outputs = backend.run(stage, *inputs)
         errors += [difference(backend.numpy(got)[: len(want)], want) for got, want in zip(outputs, wanted, strict=True)]
     return max(errors, default=np.inf)

@@ -1,12 +1,16 @@
 """What ONNX Runtime and TensorRT have in common: each turns an exported stage into an engine that can be run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from omega_core.network.backend import Array, Backend, Plan
 
 Engine = Callable[..., list[Array]]
+Example = Sequence[np.ndarray]
+"""A stage's inputs."""
 
 
 class Compiler(ABC):
@@ -19,7 +23,7 @@ class Compiler(ABC):
         """Fastest first, ending in `float32`."""
 
     @abstractmethod
-    def build(self, onnx: Path, precision: str, folder: Path) -> None:
+    def build(self, onnx: Path, precision: str, folder: Path, examples: Sequence[Example]) -> None:
         """Leave an engine in `folder`."""
 
     @abstractmethod

@@ -97,7 +97,7 @@ class EngineBuilder:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             onnx = Path(scratch) / "stage.onnx"
             export(load(self.source), self.plan, stage, precision, onnx)
-            self.compiler.build(onnx, precision, folder)
+            self.compiler.build(onnx, precision, folder, [given for given, _ in check.cases(stage, self._recorded())])
 
     def _load(self, stage: str, precision: str, folder: Path) -> Engine:
         recorded = self._recorded()

@@ -40,12 +40,6 @@ def has_bfloat16(device: str) -> bool:
     return bool({"avx512_bf16", "amx_bf16"} & set(cpu_field("flags").split()))
 
 
-def int8_saturates() -> bool:
-    """An x86 processor without VNNI adds products of signed weights in 16 bits. Unsigned ones take an exact path."""
-    flags = set(cpu_field("flags").split())
-    return "sse2" in flags and not flags & {"avx512_vnni", "avx_vnni"}
-
-
 def free_memory() -> None:
     """Give back what dropped backends held, so that TensorRT and other processes can have it too."""
     gc.collect()

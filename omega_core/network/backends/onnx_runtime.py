@@ -1,14 +1,14 @@
 """The stages in ONNX Runtime on a CPU. A warm start needs no PyTorch."""
 
-import logging
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnxruntime
 
 from omega_core.network.backend import Array, Backend, Plan
 from omega_core.network.backends import machine
-from omega_core.network.backends.compiler import Compiler, Engine
+from omega_core.network.backends.compiler import Compiler, Engine, Example
 
 onnxruntime.disable_telemetry_events()  # for a caller who loaded it before `omega_core`
 
@@ -26,32 +26,27 @@ class OnnxRuntime(Compiler):
     name = "onnxruntime cpu"
 
     def __init__(self, threads: int) -> None:
-        self.identity = f"{onnxruntime.__version__} {machine.cpu_field('model name')} {machine.int8_saturates()}"
-        self.threads = threads
+        self.identity, self.threads = f"{onnxruntime.__version__} {machine.cpu_field('model name')}", threads
 
     def precisions(self, stage: str) -> tuple[str, ...]:
-        return ("int8", "float32") if stage in ("encode", "fuse") else ("float32",)
+        return ("float32",) if stage == "text" else ("int8", "float32")
 
-    def build(self, onnx: Path, precision: str, folder: Path) -> None:
+    def build(self, onnx: Path, precision: str, folder: Path, examples: Sequence[Example]) -> None:
         if precision == "float32":
             shutil.copytree(onnx.parent, folder, dirs_exist_ok=True)
             return
-        from onnxruntime.quantization import QuantType, quantize_dynamic
+        from omega_core.network.backends.int8 import quantise
 
-        logging.disable(logging.WARNING)  # it advises, on the root logger, a step that the export has already taken
-        try:
-            kind = QuantType.QUInt8 if machine.int8_saturates() else QuantType.QInt8
-            quantize_dynamic(
-                onnx, folder / onnx.name, ["MatMul"], per_channel=True, weight_type=kind, use_external_data_format=True
-            )
-        finally:
-            logging.disable(logging.NOTSET)
+        quantise(onnx, folder / onnx.name, examples, self._open)
 
     def load(self, folder: Path) -> Engine:
+        return self._open(next(folder.glob("*.onnx")))
+
+    def _open(self, onnx: Path) -> Engine:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = self.threads, 4
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the next stage
-        session = onnxruntime.InferenceSession(next(folder.glob("*.onnx")), options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
         names = [tensor.name for tensor in session.get_inputs()]
         return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 

@@ -1,5 +1,6 @@
 """The stages as TensorRT engines (10.3 to 11, or TensorRT for RTX), with PyTorch holding the device memory."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from omega_core.network.backend import Array, Backend, Plan
 from omega_core.network.backends import machine
-from omega_core.network.backends.compiler import Compiler, Engine
+from omega_core.network.backends.compiler import Compiler, Engine, Example
 from omega_core.network.backends.pytorch import OnDevice
 
 
@@ -32,7 +33,7 @@ class TensorRt(Compiler):
         """Never float16, in which this encoder family overflows."""
         return ("bfloat16", "float32") if machine.has_bfloat16("cuda") else ("float32",)
 
-    def build(self, onnx: Path, precision: str, folder: Path) -> None:
+    def build(self, onnx: Path, precision: str, folder: Path, examples: Sequence[Example]) -> None:
         builder = self.trt.Builder(self.logger)
         network = builder.create_network(1 << int(self.trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = self.trt.OnnxParser(network, self.logger)
