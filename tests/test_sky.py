@@ -75,6 +75,7 @@ def test_a_head_belongs_to_one_model_and_changes_no_fingerprint(tiny, tmp_path):
         Network(settings)
 
 
+@pytest.mark.slow
 def test_training_leaves_a_head_beside_its_model(tmp_path, capsys):
     model = shutil.copy(find().path, tmp_path)
     args = Namespace(model=model, data=shared("data/training.npz"), pictures=50, steps=60)

@@ -114,7 +114,7 @@ def train(examples: list[Example], steps: int) -> sky.SkyHead:
 
 
 def calibrate(head: sky.SkyHead, held: list[Example]) -> sky.SkyHead:
-    seen = [(each, head.probabilities(np.float32(each.tokens))) for each in held]
+    seen = [(each, head.probabilities(each.tokens.astype(np.float32))) for each in held]
     skyless = [sky.surest_patch(cells) for each, cells in seen if not each.is_sky.any()]
     frame = np.quantile(skyless, 1 - FALSE_FRAMES)
     found = [sky.follow_edges(c, each.image)[each.is_sky] for each, c in seen if sky.surest_patch(c) > frame]
@@ -124,7 +124,7 @@ def calibrate(head: sky.SkyHead, held: list[Example]) -> sky.SkyHead:
 
 
 def report(head: sky.SkyHead, held: list[Example]) -> str:
-    found = np.array([head.mask(np.float32(each.tokens), each.image) for each in held])
+    found = np.array([head.mask(each.tokens.astype(np.float32), each.image) for each in held])
     truth = np.array([each.is_sky for each in held])
     outdoors = truth.any((1, 2))
     return (
