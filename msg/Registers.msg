@@ -2,7 +2,7 @@
 # The stamp is the image's own.
 std_msgs/Header header
 
-# Row-major register tokens. shape is [16, width] in every message of one model.
+# Row-major register tokens. shape is [16, width], or [4, width] for the original VGGT, in every message of one model.
 float32[] data
 uint32[2] shape
 

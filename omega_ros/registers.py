@@ -10,7 +10,7 @@ from omega_ros.msg import Embedding, Registers
 
 
 def to_array(message: Registers) -> np.ndarray:
-    """The registers as float32 (16, width)."""
+    """The registers as float32 (registers, width)."""
     return np.array(message.data, np.float32).reshape(message.shape)
 
 

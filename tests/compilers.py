@@ -5,8 +5,10 @@ import shutil
 import weakref
 
 import cv2
+import numpy as np
 import onnx
 import pytest
+import torch
 from filelock import FileLock
 
 from omega_core.frame import View
@@ -14,6 +16,10 @@ from omega_core.io.atomic import replacing
 from omega_core.network.backend import Plan
 from omega_core.network.backends import export, machine
 from omega_core.network.backends.onnx_runtime import OnnxRuntime
+from omega_core.network.backends.pytorch import FastTorch
+from omega_core.network.backends.tensor_rt import TensorRt
+from omega_core.network.model.checkpoint import load
+from omega_core.network.predictor import Predictor
 from omega_core.network.window import MotionWindow
 
 needs_gpu = pytest.mark.skipif(not machine.gpu(), reason="needs a CUDA device")
@@ -31,6 +37,50 @@ def windows(plan, clip, count):
         yield sliding.take()
 
 
+@torch.no_grad()
+def assert_agrees(backend, source, clip, tolerance, count=20):
+    """With the plain whole-window pass, at every fill level and over restarts. Gives the windows' lengths."""
+    plain, predictor, lengths = load(source), Predictor(backend), []
+    for window in windows(backend.plan, clip, count):
+        got = predictor.predict(window)
+        images = torch.from_numpy(np.stack([view.image for view in window.views])).permute(0, 3, 1, 2)[None] / 255
+        want = plain(images, source.config.causal)
+        pairs = [
+            (got.cameras, want.cameras[0]),
+            (got.tokens, want.tokens[0, -1]),
+            (got.depth, want.depth[0, -1]),
+            (got.confidence, want.confidence[0, -1]),
+        ]
+        pairs += [(got.embedding, plain.text_head(want.tokens)[0])] if plain.text_head else []
+        for ours, theirs in pairs:
+            assert np.linalg.norm(ours - theirs.numpy()) < tolerance * np.linalg.norm(theirs)
+        lengths.append(len(window.views))
+    return lengths
+
+
+def assert_tensorrt_builds(source, precision, tmp_path):
+    compiler = TensorRt(machine.tensorrt())
+    for stage, inputs in plan_for(source).inputs().items():
+        export.export(load(source), plan_for(source), stage, precision, tmp_path / "stage.onnx")
+        graph = onnx.load(tmp_path / "stage.onnx", load_external_data=False)
+        assert [(entry.domain, entry.version) for entry in graph.opset_import] == [("", 18)]
+        assert not {"ConvTranspose", "Attention", "Sin", "Cos", "If"} & {node.op_type for node in graph.graph.node}
+        assert [tuple(d.dim_value for d in tensor.type.tensor_type.shape.dim) for tensor in graph.graph.input] == [
+            s for s, _ in inputs
+        ]
+        assert {tensor.type.tensor_type.elem_type for tensor in graph.graph.output} == {onnx.TensorProto.FLOAT}
+        compiler.build(tmp_path / "stage.onnx", precision, tmp_path, [])
+        assert (tmp_path / "stage.engine").stat().st_size > (tmp_path / "stage.onnx.data").stat().st_size / 2
+
+
+def assert_capturable(source):
+    """On the meta device a stray CPU tensor or a look at a value raises, as either would under a CUDA graph."""
+    backend = FastTorch(plan_for(source), load(source), "meta", "bfloat16", 0)
+    for stage, inputs in backend.plan.inputs().items():
+        outputs = backend.run(stage, *(torch.empty(s, dtype=getattr(torch, name), device="meta") for s, name in inputs))
+        assert {(output.device.type, output.dtype) for output in outputs} == {("meta", torch.float32)}
+
+
 @pytest.fixture
 def own_cache(tmp_path, tmp_path_factory, monkeypatch):
     """An empty cache. Filling it is quick, because each stage is exported once for all tests and xdist workers."""
@@ -40,7 +90,8 @@ def own_cache(tmp_path, tmp_path_factory, monkeypatch):
     def export_once(network, plan, stage, precision, path):
         weights = sum(parameter.numel() for parameter in network.parameters())
         narrow = precision == "bfloat16"  # int8 is made from the float32 export
-        folder = shared / f"export-{weights}-{plan.width}-{plan.height}-{plan.frames}-{stage}-{narrow}-{path.name}"
+        shapes = f"{weights}-{plan.config.causal}-{plan.width}-{plan.height}-{plan.frames}"
+        folder = shared / f"export-{shapes}-{stage}-{narrow}-{path.name}"
         with FileLock(f"{folder}.lock"):
             if not folder.exists():
                 with replacing(folder) as scratch:

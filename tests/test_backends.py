@@ -2,44 +2,30 @@ import shutil
 from functools import partialmethod
 
 import numpy as np
-import onnx
 import pytest
 import torch
 
 from omega_core.bench.rows import Timed
-from omega_core.network.backends import cache, choice, export, inductor, lowering, machine
+from omega_core.network.backends import cache, choice, inductor, lowering, machine
 from omega_core.network.backends.engines import EngineBuilder, NotBuilt
 from omega_core.network.backends.onnx_runtime import OnnxRuntime
 from omega_core.network.backends.provider import Provider
 from omega_core.network.backends.pytorch import FastTorch, PlainTorch
-from omega_core.network.backends.tensor_rt import TensorRt
 from omega_core.network.model.catalogue import find
 from omega_core.network.model.checkpoint import load, save
 from omega_core.network.model.layers import Block
 from omega_core.network.predictor import Predictor
 from omega_core.settings import Settings
-from tests.compilers import Miscompiling, needs_gpu, own_cache, plan_for, windows  # noqa: F401
-
-
-@torch.no_grad()
-def assert_agrees(backend, source, clip, tolerance, count=20):
-    """With the plain whole-window pass, at every fill level and over restarts. Gives the windows' lengths."""
-    plain, predictor, lengths = load(source), Predictor(backend), []
-    for window in windows(backend.plan, clip, count):
-        got = predictor.predict(window)
-        images = torch.from_numpy(np.stack([view.image for view in window.views])).permute(0, 3, 1, 2)[None] / 255
-        want = plain(images, source.config.causal)
-        pairs = [
-            (got.cameras, want.cameras[0]),
-            (got.tokens, want.tokens[0, -1]),
-            (got.depth, want.depth[0, -1]),
-            (got.confidence, want.confidence[0, -1]),
-        ]
-        pairs += [(got.embedding, plain.text_head(want.tokens)[0])] if plain.text_head else []
-        for ours, theirs in pairs:
-            assert np.linalg.norm(ours - theirs.numpy()) < tolerance * np.linalg.norm(theirs)
-        lengths.append(len(window.views))
-    return lengths
+from tests.compilers import (  # noqa: F401
+    Miscompiling,
+    assert_agrees,
+    assert_capturable,
+    assert_tensorrt_builds,
+    needs_gpu,
+    own_cache,
+    plan_for,
+    windows,
+)
 
 
 @pytest.mark.usefixtures("own_cache")
@@ -157,28 +143,12 @@ def test_pytorch_serves_while_engines_build(tiny):
 )
 @pytest.mark.usefixtures("own_cache")
 def test_tensorrt_builds_every_stage(tiny, tmp_path, model, precision):
-    source, compiler = find(tiny.get(model, model)), TensorRt(machine.tensorrt())
-    for stage, inputs in plan_for(source).inputs().items():
-        export.export(load(source), plan_for(source), stage, precision, tmp_path / "stage.onnx")
-        graph = onnx.load(tmp_path / "stage.onnx", load_external_data=False)
-        assert [(entry.domain, entry.version) for entry in graph.opset_import] == [("", 18)]
-        assert not {"ConvTranspose", "Attention", "Sin", "Cos", "If"} & {node.op_type for node in graph.graph.node}
-        assert [tuple(d.dim_value for d in tensor.type.tensor_type.shape.dim) for tensor in graph.graph.input] == [
-            s for s, _ in inputs
-        ]
-        assert {tensor.type.tensor_type.elem_type for tensor in graph.graph.output} == {onnx.TensorProto.FLOAT}
-        compiler.build(tmp_path / "stage.onnx", precision, tmp_path, [])
-        assert (tmp_path / "stage.engine").stat().st_size > (tmp_path / "stage.onnx.data").stat().st_size / 2
+    assert_tensorrt_builds(find(tiny.get(model, model)), precision, tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["causal", "mixed"])
 def test_narrowed_stages_stay_on_their_device_and_never_wait_for_it(tiny, kind):
-    """CUDA graphs need both. On the meta device, a stray CPU tensor or a look at a value raises."""
-    source = find(tiny[kind])
-    backend = FastTorch(plan_for(source), load(source), "meta", "bfloat16", 0)
-    for stage, inputs in backend.plan.inputs().items():
-        outputs = backend.run(stage, *(torch.empty(s, dtype=getattr(torch, name), device="meta") for s, name in inputs))
-        assert {(output.device.type, output.dtype) for output in outputs} == {("meta", torch.float32)}
+    assert_capturable(find(tiny[kind]))
 
 
 def compiled(source):

@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from omega_core.network.model.config import PATCH
 from omega_core.network.model.omega import Output
 from training.data.sample import Batch
 
@@ -120,12 +119,13 @@ def point_loss(output: Output, targets: Targets) -> Tensor:
 def matching_loss(tokens: Tensor, targets: Targets) -> Tensor:
     """A later frame's patch tokens (B, S, h, w, C) should be most like the first frame's of the same place."""
     (known, filled), (rows, columns) = _known(targets.depth), tokens.shape[2:4]
-    points = in_first_camera(targets.cameras, filled, PATCH)[:, 1:]
+    patch = filled.shape[-1] // columns
+    points = in_first_camera(targets.cameras, filled, patch)[:, 1:]
     place = points[..., :2].flip(-1) / points[..., 2:].clamp_min(1e-6) / (targets.cameras[:, :1, None, 7:] / 2).tan()
     cell = ((place.clamp(-1, 0.999) + 1) / 2 * place.new_tensor([rows, columns])).long()
     index = cell[..., 0] * columns + cell[..., 1]
-    there = _every(targets.depth[:, :1], PATCH).expand_as(index).gather(2, index)
-    seen = _every(known, PATCH)[:, 1:] & (place.abs() < 1).all(-1) & ((there / points[..., 2] - 1).abs() < 0.1)
+    there = _every(targets.depth[:, :1], patch).expand_as(index).gather(2, index)
+    seen = _every(known, patch)[:, 1:] & (place.abs() < 1).all(-1) & ((there / points[..., 2] - 1).abs() < 0.1)
     features = F.normalize(tokens.flatten(2, 3).float(), dim=-1)
     logits = features[:, 1:] @ features[:, :1].mT / TEMPERATURE
     return _mean(-logits.log_softmax(-1).gather(3, index[..., None])[..., 0], seen)

@@ -28,6 +28,7 @@ LABELS_FILE, LICENCE_FILE, LICENCE_VERSION = "labels.json", "licence.json", 1
 def starting_network(recipe: Recipe) -> Omega:
     """Under the licence of any model whose labels it will learn from, as well as its own."""
     network = _starting_weights(recipe)
+    network.drop_point_heads()  # on a changed trunk they would give plausible nonsense
     for data in recipe.data if recipe.method == "supervised" else ():
         _inherit_from(Path(data.path).expanduser() / LABELS_FILE, network)
     return network
@@ -106,8 +107,10 @@ def merge(model: str, adapter: Path, out: Path) -> None:
     checkpoint.require_suffix(out)
     source = find(model)
     claim(out, "merge", source.path)
+    network = checkpoint.load(source)
+    network.drop_point_heads()
     try:
-        merged = PeftModel.from_pretrained(checkpoint.load(source), adapter).merge_and_unload()
+        merged = PeftModel.from_pretrained(network, adapter).merge_and_unload()
     except (RuntimeError, SafetensorError, ValueError) as error:
         raise OmegaError(f"the adapters in {adapter} are damaged, or do not fit {model}") from error
     _inherit_from(adapter / LICENCE_FILE, merged)

@@ -10,7 +10,6 @@ from omega_core.network.backend import Plan
 from omega_core.network.backends import cache, choice
 from omega_core.network.backends.engines import EngineBuilder
 from omega_core.network.model.catalogue import find
-from omega_core.network.model.config import PATCH
 
 
 def size(text: str) -> tuple[int, int]:
@@ -32,9 +31,10 @@ def run(args: argparse.Namespace) -> None:
     if compiler is None:
         raise OmegaError("PyTorch needs no engine, and nothing else is chosen or can be used: run `omega doctor`")
     width, height = args.input_size or Rectifier(args.size, options.calibration(args), source.config).network_size
-    if width % PATCH or height % PATCH or not 0 < width * height <= 4 * source.config.resolution**2:
+    patch = source.config.patch
+    if width % patch or height % patch or not 0 < width * height <= 4 * source.config.resolution**2:
         raise OmegaError(
-            f"--input-size must be multiples of {PATCH}, near the model's resolution of {source.config.resolution}"
+            f"--input-size must be multiples of {patch}, near the model's resolution of {source.config.resolution}"
         )
     plan = Plan(source.config, width, height, settings.window)
     backend = EngineBuilder(source, plan, compiler, may_build=True).open(settings.precision == "float32")

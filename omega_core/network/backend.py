@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from omega_core.network.model.config import LEADING, PATCH, Config
+from omega_core.network.model.config import Config
 
 Array = Any
 """A backend's own array, NumPy or PyTorch. Tokens stay in this form, and on their device, between stages."""
@@ -23,19 +23,24 @@ class Plan:
     height: int
     frames: int
 
+    @property
+    def grid(self) -> tuple[int, int]:
+        """Rows and columns of patches."""
+        return self.height // self.config.patch, self.width // self.config.patch
+
     def inputs(self) -> dict[str, Signature]:
         """Each stage's input shapes and types. `stages.py` says what they mean."""
-        config, grid = self.config, (self.height // PATCH, self.width // PATCH)
+        config, grid = self.config, self.grid
         count = ((1,), "int32")
         stages: dict[str, Signature] = {"encode": [((self.height, self.width, 3), "uint8")]}
         if config.causal:
-            cache = (self.frames, LEADING, config.memory_width)
+            cache = (self.frames, config.leading, config.memory_width)
             stages["fuse"] = [((1, *grid, config.width), "float32"), (cache, "float32"), count]
         else:
             stages["fuse"] = [((self.frames, *grid, config.width), "float32"), count]
         stages["depth"] = [((4, *grid, 2 * config.width), "float32")]
         if config.text_width:
-            stages["text"] = [((self.frames, LEADING, 2 * config.width), "float32"), count]
+            stages["text"] = [((self.frames, config.leading, 2 * config.width), "float32"), count]
         return stages
 
 

@@ -16,7 +16,7 @@ class Prediction:
     cameras: np.ndarray
     """(S, 9): camera_from_first as translation and xyzw quaternion; vertical and horizontal view in radians."""
     window_tokens: np.ndarray
-    """(S, 17, 2 width): each frame's camera token, then its registers."""
+    """(S, 1 + registers, 2 width): each frame's camera token, then its registers."""
     appearance: np.ndarray
     """(h, w, width): the newest frame's encoder tokens."""
     depth: np.ndarray | None = None

@@ -6,7 +6,6 @@ import numpy as np
 
 from omega_core.frame import View
 from omega_core.network.backend import Array, Backend
-from omega_core.network.model.config import LEADING
 from omega_core.network.prediction import Prediction
 from omega_core.network.window import Window
 
@@ -19,7 +18,7 @@ class Predictor:
         self._patches: dict[int, Array] = {}
         self._cached: list[int] = []
         self._cameras = backend.zeros(self.plan.frames, 9)
-        self._tokens = backend.zeros(self.plan.frames, LEADING, 2 * self.plan.config.width)
+        self._tokens = backend.zeros(self.plan.frames, self.plan.config.leading, 2 * self.plan.config.width)
         self._slots = backend.zeros(*self.plan.inputs()["fuse"][1 if self.plan.config.causal else 0][0])
 
     def prepare(self, context: Sequence[View]) -> None:

@@ -25,6 +25,7 @@ class Distillation(Objective):
         if recipe.teacher is None:
             raise OmegaError("distill needs --teacher")
         teacher = checkpoint.load(recipe.teacher).requires_grad_(False)
+        teacher.drop_point_heads()
         layout = network.config.as_all_register(recipe.causal or network.config.causal)
         config = weights.inherited_licence(layout, teacher.config.licence)
         super().__init__(weights.reconfigured(network, config), recipe)
@@ -70,7 +71,8 @@ class Distillation(Objective):
 
     def _resized(self, maps: Tensor, mode: str = "area") -> Tensor:
         """(B, S, C, H, W) at the student's resolution."""
-        if self.network.config.resolution == self.data_config.resolution:
+        own, teachers = ((c.family, c.patch, c.resolution) for c in (self.network.config, self.data_config))
+        if own == teachers:
             return maps
         size = self.network.config.input_size(maps.shape[-1], maps.shape[-2])[::-1]
         return F.interpolate(maps.flatten(0, 1), size, mode=mode).unflatten(0, maps.shape[:2])

@@ -18,8 +18,8 @@ from omega_core.network.backends.compiler import Engine, Example
 from omega_core.network.backends.onnx_graph import Graph
 
 CONTRIB = "com.microsoft"
-FEWEST_TOKENS = 5
-"""Linear layers that see fewer are the ends of heads, where rounding would show and nothing is gained."""
+SHORTEST_SIDE = 16
+"""Products of fewer tokens or channels are the ends of heads, where rounding would show and nothing is gained."""
 FEWEST_PIXELS = 512
 """A convolution of a smaller map is as quick in float32."""
 MOST_NOISE = 0.04
@@ -62,7 +62,11 @@ def rounded(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _linear_layers(graph: Graph) -> list[NodeProto]:
     products = [node for node in graph.nodes if node.op_type == "MatMul" and node.input[1] in graph.constants]
-    return [node for node in products if math.prod(graph.shapes[node.output[0]][:-1]) >= FEWEST_TOKENS]
+    return [
+        node
+        for node in products
+        if min(math.prod(graph.shapes[node.output[0]][:-1]), *graph.constants[node.input[1]].dims) >= SHORTEST_SIDE
+    ]
 
 
 def _convolutions(graph: Graph) -> list[NodeProto]:

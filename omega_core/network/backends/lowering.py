@@ -9,7 +9,14 @@ from torch import Tensor, nn
 from omega_core.network.model.layers import Block
 from omega_core.network.model.omega import Omega
 
-KEPT_IN_FLOAT32 = ("camera_head.branch", "dense_head.depth", "dense_head.confidence", "text_head.projector")
+KEPT_IN_FLOAT32 = (
+    "camera_head.branch",
+    "camera_head.embed_pose",
+    "dense_head.depth",
+    "dense_head.confidence",
+    "dense_head.last",
+    "text_head.projector",
+)
 
 
 class Narrow(nn.Module):
@@ -37,7 +44,7 @@ class Packed(nn.Module):
 
 def lower(network: Omega, precision: str) -> Omega:
     """Fold each LayerScale into the layer before it and, for `bfloat16`, narrow the weights. Works in place."""
-    network.requires_grad_(False)
+    network.requires_grad_(False).drop_point_heads()
     for block in [module for module in network.modules() if isinstance(module, Block)]:
         for layer, name in ((block.proj, "ls1"), (block.fc2, "ls2")):
             gamma = getattr(block, name).gamma

@@ -59,7 +59,7 @@ class FastTorch(PlainTorch):
             torch.set_num_threads(threads)
         lowering.lower(network, precision).dense_head.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if device == "cpu" and lowering.can_pack():
-            lowering.pack(network, plan.width * plan.height // 256)
+            lowering.pack(network, plan.grid[0] * plan.grid[1])
         super().__init__(plan, network, device, f"torch {device} {precision}{'' if captured else ' uncaptured'}")
         if device != "cuda" or not captured:
             return

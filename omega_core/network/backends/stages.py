@@ -49,7 +49,7 @@ class Depth(Stage):
 
 class Text(Stage):
     def forward(self, tokens: Tensor, count: Tensor) -> tuple[Tensor]:
-        """The first `count` of (S, 17, 2 width) to the text-aligned embedding."""
+        """The first `count` of (S, leading, 2 width) to the text-aligned embedding."""
         assert self.network.text_head is not None
         return (self.network.text_head(tokens[None], self.filled(tokens, count))[0],)
 

@@ -1,1 +1,1 @@
-"""The one definition of VGGT-Ω, and its checkpoints. `config` and `catalogue` import without PyTorch."""
+"""The one definition of VGGT-Ω and VGGT, and their checkpoints. `config` and `catalogue` import without PyTorch."""

@@ -1,9 +1,12 @@
 """Finding a model by name, path or repository, and reading what it is without loading its weights."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from omega_core.errors import OmegaError, first_line
 from omega_core.io import tensor_files
@@ -14,12 +17,16 @@ from omega_core.settings import DEFAULT_MODEL
 BUNDLED = Path(__file__).parents[2] / "weights" / "omega-small.safetensors"
 BUNDLED_SHA256 = "caf8092e3956fc62a9fc14e3b6250a91fdeef0377e9dd194203f0275784bdb17"
 """The file is of format 1, which holds no checksum of its own."""
-META_REPOSITORY = "facebook/VGGT-Omega"
-META_FILES = {
-    "vggt-omega-1b-512": "vggt_omega_1b_512.pt",
-    "vggt-omega-1b-416": "vggt_omega_1b_416_reproduce.pt",
-    "vggt-omega-1b-256-text": "vggt_omega_1b_256_text.pt",
+RELEASES = {
+    "vggt-omega-1b-512": ("facebook/VGGT-Omega", "vggt_omega_1b_512.pt"),
+    "vggt-omega-1b-416": ("facebook/VGGT-Omega", "vggt_omega_1b_416_reproduce.pt"),
+    "vggt-omega-1b-256-text": ("facebook/VGGT-Omega", "vggt_omega_1b_256_text.pt"),
+    "vggt-1b": ("facebook/VGGT-1B", "model.safetensors"),
+    "vggt-1b-commercial": ("facebook/VGGT-1B-Commercial", "vggt_1B_commercial.pt"),
 }
+"""Meta's checkpoints, with the repository and the file of each."""
+RELEASED_TENSOR = "aggregator.camera_token"
+"""Every file of Meta's has it, and none of ours."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Checkpoint:
 def find(model: str | Path = DEFAULT_MODEL) -> Checkpoint:
     """`model` is a known name, a file, or a Hugging Face repository that holds `model.safetensors`."""
     path = _locate(str(model))
-    if path.suffix == ".safetensors":
+    if not is_released(path):
         source = Checkpoint(path, _read_config(path))
         if path.resolve() == BUNDLED.resolve():
             tensor_files.require_checksum(path, source.digest, BUNDLED_SHA256)
@@ -44,29 +51,42 @@ def find(model: str | Path = DEFAULT_MODEL) -> Checkpoint:
     from omega_core.network.model import checkpoint, official
 
     released = checkpoint.read_released(path)
-    resolution = re.search(r"(?<!\d)(256|416|512)(?!\d)", path.stem)
-    if resolution is None:
-        raise OmegaError(
-            f"{path} does not record its resolution: give it its released name, such as vggt_omega_1b_512.pt"
-        )
     try:
-        return Checkpoint(path, official.configure(released, int(resolution[1])))
-    except (IndexError, TypeError, ValueError) as error:
-        raise OmegaError(f"{path} is not a VGGT-Ω checkpoint ({first_line(error)})") from error
+        if official.is_original(released):
+            commercial = path.name == RELEASES["vggt-1b-commercial"][1]
+            return Checkpoint(path, official.configure_original(released, commercial))
+        return Checkpoint(path, official.configure(released, _resolution(path)))
+    except (LookupError, TypeError, ValueError) as error:
+        raise OmegaError(f"{path} is not a VGGT or VGGT-Ω checkpoint ({first_line(error)})") from error
+
+
+def is_released(path: Path) -> bool:
+    """Whether a file is to be read as one of Meta's, and not as one of ours."""
+    if path.suffix != ".safetensors":
+        return True
+    with suppress(SafetensorError, OSError, ValueError, MemoryError), safe_open(path, "numpy") as file:
+        return RELEASED_TENSOR in file.keys()  # noqa: SIM118
+    return False
+
+
+def _resolution(path: Path) -> int:
+    if found := re.search(r"(?<!\d)(256|416|512)(?!\d)", path.stem):
+        return int(found[1])
+    raise OmegaError(f"{path} does not record its resolution: give it its released name, such as vggt_omega_1b_512.pt")
 
 
 def _locate(model: str) -> Path:
     path = Path(model).expanduser()
     if model == DEFAULT_MODEL:
         return BUNDLED
-    if model in META_FILES:
-        return _download(META_REPOSITORY, META_FILES[model])
+    if model in RELEASES:
+        return _download(*RELEASES[model])
     if path.is_file():
         return path.absolute()
     is_local = path.suffix in (".pt", ".pth", ".safetensors") or path.parent.is_dir()
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) and not is_local:
         return _download(model, "model.safetensors")
-    names = ", ".join([DEFAULT_MODEL, *META_FILES])
+    names = ", ".join([DEFAULT_MODEL, *RELEASES])
     raise OmegaError(f"model '{model}' is not a file, a Hugging Face repository (owner/name) or one of {names}")
 
 

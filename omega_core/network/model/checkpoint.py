@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from omega_core.errors import OmegaError
 from omega_core.io import tensor_files
 from omega_core.network.model import official
-from omega_core.network.model.catalogue import Checkpoint, find
+from omega_core.network.model.catalogue import RELEASED_TENSOR, Checkpoint, find, is_released
 from omega_core.network.model.omega import Omega
 from omega_core.settings import DEFAULT_MODEL
 
@@ -31,7 +31,7 @@ def filled(build: Callable[[], Module], path: Path) -> Module:
     try:
         with torch.device("meta"):
             module = build()
-        released = isinstance(module, Omega) and path.suffix != ".safetensors"
+        released = isinstance(module, Omega) and is_released(path)
         state = official.translate(read_released(path)) if released else _unpack(load_file(path))
         module.load_state_dict(state, assign=True)
     except (ArithmeticError, LookupError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
@@ -59,13 +59,14 @@ def save(network: Omega, path: Path, int8: bool = False, command: str = "") -> N
 
 
 def read_released(path: Path) -> dict[str, Tensor]:
+    read = partial(torch.load, map_location="cpu", weights_only=True, mmap=True)
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        state = load_file(path) if path.suffix == ".safetensors" else read(path)
     except Exception as error:  # PyTorch raises half a dozen types for a file that it cannot read
         raise OmegaError(f"{path} is damaged, incomplete or not a plain state dict; fetch it again") from error
     is_plain = isinstance(state, dict) and all(isinstance(value, Tensor) for value in state.values())
-    if not is_plain or "aggregator.camera_token" not in state:
-        raise OmegaError(f"{path} is not a VGGT-Ω checkpoint")
+    if not is_plain or RELEASED_TENSOR not in state:
+        raise OmegaError(f"{path} is not a VGGT or VGGT-Ω checkpoint")
     return state
 
 

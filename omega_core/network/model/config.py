@@ -5,19 +5,19 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-PATCH = 16
-LEADING = 17
-"""Tokens in front of each frame's patches: one camera token, then 16 registers."""
-
 
 @dataclass(frozen=True)
 class Config:
-    """The defaults are the released 1B model."""
+    """The defaults are the released 1B VGGT-Ω."""
 
+    family: str = "omega"
+    """`omega`, or `vggt` for the original: RoPE across frames, an iterative camera head and full-size dense heads."""
+    patch: int = 16
+    registers: int = 16
     width: int = 1024
     heads: int = 16
     encoder: str = "dinov3"
-    """`dinov3` (RoPE and four storage tokens) or `dinov2` (a learned position table)."""
+    """`dinov3` (RoPE, four storage tokens), `dinov2` (a position table) or `dinov2-reg` (a table, four registers)."""
     encoder_blocks: int = 24
     rounds: int = 24
     register_rounds: tuple[int, ...] = (2, 6, 9, 14, 20)
@@ -35,6 +35,9 @@ class Config:
     """Length of the text-aligned embedding; 0 means no text head."""
     text_encoder: str = ""
     """The Hugging Face sentence encoder that it is aligned with, if that is known."""
+    point_head: bool = False
+    track_width: int = 0
+    """Of the track head's transformer; 0 means no track head."""
     resolution: int = 512
     resample: str = "bicubic"
     """How training images were shrunk: `bicubic` (antialiased) or `area`."""
@@ -45,7 +48,10 @@ class Config:
     def __post_init__(self) -> None:
         rounds = set(range(self.rounds))
         rules = {
-            "encoder must be dinov2 or dinov3": self.encoder in ("dinov2", "dinov3"),
+            "family must be omega or vggt": self.family in ("omega", "vggt"),
+            "patch must be 16, or 4 to 32 for vggt": self.patch == 16 or (self.is_original and 4 <= self.patch <= 32),
+            "there must be a register": self.registers > 0,
+            "encoder must be dinov2, dinov2-reg or dinov3": self.encoder in ("dinov2", "dinov2-reg", "dinov3"),
             "resample must be area or bicubic": self.resample in ("area", "bicubic"),
             "width must be a multiple of 4 x heads": self.heads > 0 and self.width % (4 * self.heads) == 0,
             "register_rounds and tap_rounds must be rounds": {*self.register_rounds, *self.tap_rounds} <= rounds,
@@ -58,13 +64,26 @@ class Config:
                 raise ValueError(rule)
 
     @property
+    def is_original(self) -> bool:
+        return self.family == "vggt"
+
+    @property
+    def leading(self) -> int:
+        """Tokens in front of each frame's patches: one camera token, then the registers."""
+        return 1 + self.registers
+
+    @property
+    def camera_passes(self) -> int:
+        return 4 if self.is_original else 1
+
+    @property
     def all_register(self) -> bool:
         return len(set(self.register_rounds)) == self.rounds
 
     @property
     def memory_width(self) -> int:
         """Numbers that a causal cache keeps per leading token: keys and values of every cross-frame block."""
-        return 2 * self.width * (self.rounds + 2 * self.camera_blocks)
+        return 2 * self.width * (self.rounds + 2 * self.camera_blocks * self.camera_passes)
 
     def as_all_register(self, causal: bool = False) -> "Config":
         """The same sizes in the all-register layout, which needs weights trained for it."""
@@ -72,8 +91,9 @@ class Config:
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:
         """(width, height) in pixels at which the network sees an image of this shape."""
-        patches, aspect = (self.resolution / PATCH) ** 2, min(max(height / width, 0.5), 2.0)
-        return PATCH * round(math.sqrt(patches / aspect)), PATCH * round(math.sqrt(patches * aspect))
+        side, aspect = self.resolution / self.patch, min(max(height / width, 0.5), 2.0)
+        patches = side**2 * (min(aspect, 1 / aspect) if self.is_original else 1)  # it fixes the long side, not the area
+        return self.patch * round(math.sqrt(patches / aspect)), self.patch * round(math.sqrt(patches * aspect))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
@@ -120,4 +140,5 @@ PRESETS = {
     "0.5b": _all_register(768, 12, 12),
     "1b": Config(),
     "10b": _all_register(4096, 32, 16),
+    "vggt": Config(family="vggt", patch=14, registers=4, encoder="dinov2-reg", register_rounds=(), resolution=518),
 }

@@ -34,19 +34,24 @@ class Rope(nn.Module):
 
     periods: Tensor
 
-    def __init__(self, head_width: int) -> None:
+    def __init__(self, head_width: int, counted: bool = False) -> None:
+        """`counted` positions number the patches from 1. The others span the long side from -1 to 1, in turns."""
         super().__init__()
-        count = head_width // 4
-        self.register_buffer("periods", 100 ** (torch.arange(count, device="cpu") / count))
+        self.counted = counted
+        self.register_buffer("periods", rope_periods(head_width))
 
     def forward(self, rows: int, columns: int, leading: int) -> Rotation:
         """Cosines and signed sines, (leading + rows * columns, 1, head width). Leading tokens do not turn."""
-        y, x = (
-            2 * (torch.arange(n, device=self.periods.device) + 0.5) / max(rows, columns) - 1 for n in (rows, columns)
-        )
+        y, x = (torch.arange(count, device=self.periods.device) for count in (rows, columns))
         grid = torch.stack(torch.meshgrid(y, x, indexing="ij"), -1).reshape(-1, 2, 1)
-        angles = F.pad((2 * math.pi * grid / self.periods).flatten(1), (0, 0, leading, 0))[:, None]
+        places = grid + 1 if self.counted else 2 * math.pi * (2 * (grid + 0.5) / max(rows, columns) - 1)
+        angles = F.pad((places / self.periods).flatten(1), (0, 0, leading, 0))[:, None]
         return torch.cat([angles.cos(), angles.cos()], -1), torch.cat([-angles.sin(), angles.sin()], -1)
+
+
+def rope_periods(head_width: int) -> Tensor:
+    count = head_width // 4
+    return 100 ** (torch.arange(count, device="cpu") / count)
 
 
 def rotate(x: Tensor, rotation: Rotation) -> Tensor:
@@ -63,9 +68,11 @@ class Memory:
 
     def prepend(self, new: Tensor) -> Tensor:
         """Put the past in front of one block's keys or values (B, T, heads, head width), and keep the new ones."""
-        start = sum(part.shape[-1] for part in self.fresh)
-        self.fresh.append(new.flatten(2))
-        past = self.past[..., start : start + self.fresh[-1].shape[-1]]
+        start, flat = sum(part.shape[-1] for part in self.fresh), new.flatten(2)
+        past = self.past[..., start : start + flat.shape[-1]]
+        if self.fresh and (leading := self.fresh[0].shape[1]) > flat.shape[1]:  # a block of camera tokens alone
+            past, flat = past[:, ::leading], flat.expand(-1, leading, -1)
+        self.fresh.append(flat)
         return torch.cat([past.unflatten(-1, new.shape[2:]).to(new.dtype), new], 1)
 
     def entry(self) -> Tensor:
@@ -76,10 +83,12 @@ class Memory:
 class Block(nn.Module):
     """Pre-norm attention, then a pre-norm MLP."""
 
-    def __init__(self, width: int, heads: int, qk_norm: bool = False, mlp_ratio: int = 4) -> None:
+    def __init__(
+        self, width: int, heads: int, qk_norm: bool = False, mlp_ratio: int = 4, epsilon: float = 1e-5
+    ) -> None:
         super().__init__()
         self.heads = heads
-        self.norm1, self.norm2 = Norm(width), Norm(width)
+        self.norm1, self.norm2 = Norm(width, epsilon), Norm(width, epsilon)
         self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.q_norm, self.k_norm = (Norm(width // heads) if qk_norm else nn.Identity() for _ in range(2))
         self.fc1 = nn.Linear(width, mlp_ratio * width)

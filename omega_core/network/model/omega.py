@@ -1,6 +1,7 @@
-"""VGGT-Ω in three stages: `encode`, `fuse` and `depth`."""
+"""VGGT-Ω and the original VGGT in three stages: `encode`, `fuse` and `depth`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -8,17 +9,18 @@ from torch import Tensor, nn
 
 from omega_core.network.model.aggregator import Aggregator
 from omega_core.network.model.config import Config
-from omega_core.network.model.dense import DenseHead
+from omega_core.network.model.dense import DenseHead, FullSizeHead
 from omega_core.network.model.encoder import Encoder
-from omega_core.network.model.heads import CameraHead, TextHead
+from omega_core.network.model.heads import CameraHead, IterativeCameraHead, TextHead
 from omega_core.network.model.layers import Memory
+from omega_core.network.model.tracker import TrackHead
 
 
 class Fused(NamedTuple):
     cameras: Tensor
     """(B, S, 9), as `CameraHead` gives them."""
     tokens: Tensor
-    """(B, S, 17, 2 width): the camera token, then the registers."""
+    """(B, S, leading, 2 width): the camera token, then the registers."""
     taps: list[Tensor]
     """Four (B, S, h, w, 2 width), for the dense head."""
 
@@ -38,9 +40,16 @@ class Omega(nn.Module):
         self.config = config
         self.encoder = Encoder(config)
         self.aggregator = Aggregator(config)
-        self.camera_head = CameraHead(config)
-        self.dense_head = DenseHead(config)
+        self.camera_head = IterativeCameraHead(config) if config.is_original else CameraHead(config)
+        self.dense_head = FullSizeHead(config) if config.is_original else DenseHead(config)
         self.text_head = TextHead(config) if config.text_width else None
+        self.point_head = FullSizeHead(config, points=True) if config.point_head else None
+        self.track_head = TrackHead(config) if config.track_width else None
+
+    def drop_point_heads(self) -> None:
+        """The point and track heads, which no stage runs and no recipe trains."""
+        self.point_head = self.track_head = None
+        self.config = self.aggregator.config = replace(self.config, point_head=False, track_width=0)
 
     def encode(self, images: Tensor) -> Tensor:
         """RGB in [0, 1], (N, 3, H, W), to patch tokens (N, h, w, width)."""
