@@ -1,3 +1,4 @@
+import os
 import shutil
 from functools import partialmethod
 
@@ -46,7 +47,8 @@ def test_the_default_model_at_its_fastest_precision(engines, clip, backend):
     source = find()
     opened = choice.open_backend(source, plan_for(source, 8), Settings(backend=backend, device="cpu"), may_build=False)
     assert opened.name.startswith(backend)
-    assert_agrees(opened, source, clip, 0.05, count=5)
+    assert "float32" not in opened.name or backend == "torch"
+    assert_agrees(opened, source, clip, 0.02, count=5)
 
 
 @pytest.mark.parametrize("kind", ["causal", "mixed"])
@@ -126,6 +128,7 @@ def test_pytorch_serves_while_engines_build(tiny):
     shutil.rmtree(next(cache.root().glob("depth-*/manifest.json")).parent)
     provider = Provider(source, settings, background=True)
     assert provider.run(plan, lambda predictor: predictor.backend.name).startswith("torch")
+    assert os.getsid(provider.builder.pid) == os.getsid(0)  # or it would get as much of the cores as the node
     assert provider.builder.wait() == 0
     assert provider.run(plan, lambda predictor: predictor.backend.name).startswith("onnxruntime")
 

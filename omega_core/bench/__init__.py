@@ -1,1 +1,1 @@
-"""`omega bench`: the cost of each new frame, beside the plain whole-window pass."""
+"""`omega bench` and `omega doctor --verify`: each backend's cost and error, beside the plain whole-window pass."""

@@ -4,14 +4,15 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import cycle, islice
 
 import cv2
 import numpy as np
 
 from omega_core.bench import baseline
-from omega_core.demo import read_clip
+from omega_core.demo import CLIP
 from omega_core.frame import View
+from omega_core.io.sources import open_footage
 from omega_core.network.backend import Array, Backend, Plan
 from omega_core.network.backends import choice, machine
 from omega_core.network.backends.pytorch import PlainTorch
@@ -63,29 +64,39 @@ class Timed(Backend):
         return self.inner.numpy(array)
 
 
+def images(plan: Plan) -> Iterator[np.ndarray]:
+    """The demo clip at the network's size, over and over."""
+    frames = open_footage(CLIP).frames
+    return cycle([cv2.resize(frame.image, (plan.width, plan.height), interpolation=cv2.INTER_AREA) for frame in frames])
+
+
 def windows(plan: Plan) -> Iterator[Window]:
     """The demo clip in the steady state, from the last frame of a full window on."""
-    images = [cv2.resize(frame.image, (plan.width, plan.height), interpolation=cv2.INTER_AREA) for frame in read_clip()]
     sliding = MotionWindow(plan.frames, plan.config.causal)
-    for index in count():
-        sliding.push(View(index, index, images[index % len(images)]))
+    for index, image in enumerate(images(plan)):
+        sliding.push(View(index, index, image))
         sliding.judge(changed=index % KEYFRAME_EVERY == 0)
         if (window := sliding.take()) and index >= KEYFRAME_EVERY * (plan.frames - 1) - 1:
             yield window
 
 
 def measure(source: Checkpoint, plan: Plan, method: str, settings: Settings, seconds: float) -> Timing:
-    """Time whole cycles of the window, restarts included, for about `seconds` and at least one cycle."""
-    timed = None if method == "baseline" else Timed(_backend(source, plan, method, settings))
+    backend = None if method == "baseline" else _backend(source, plan, method, settings)
+    return time_backend(backend, source, plan, settings, seconds)
+
+
+def time_backend(backend: Backend | None, source: Checkpoint, plan: Plan, settings: Settings, seconds: float) -> Timing:
+    """Whole cycles of the window, restarts included, for about `seconds` and at least one cycle. None: the baseline."""
+    timed = Timed(backend) if backend else None
     predictor, stream = timed and Predictor(timed), windows(plan)
     step = (lambda window: predictor.predict(window).depth) if predictor else baseline.whole_window(source, settings)
     timing = Timing(timed.name if timed else "torch plain", depth=step(next(stream)))
-    cycle = KEYFRAME_EVERY * max(plan.frames - 2, 1) if timed and plan.config.causal else 2
+    period = KEYFRAME_EVERY * max(plan.frames - 2, 1) if timed and plan.config.causal else 2
     if timed:
         timed.seconds.clear()
         timed.calls.clear()
     while sum(timing.seconds) < seconds:
-        for window in islice(stream, cycle):
+        for window in islice(stream, period):
             start = time.perf_counter()
             step(window)
             timing.seconds.append(time.perf_counter() - start)

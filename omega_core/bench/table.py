@@ -1,10 +1,10 @@
 """Every row of the benchmark for one size of network."""
 
-import multiprocessing
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ import numpy as np
 import torch
 
 from omega_core.bench import baseline
+from omega_core.bench.apart import apart
 from omega_core.bench.rows import Timing, measure
+from omega_core.errors import OmegaError
 from omega_core.network.backend import Plan
 from omega_core.network.backends import choice, machine
 from omega_core.network.model import catalogue, checkpoint
@@ -42,16 +44,13 @@ def rows(
 ) -> Iterator[dict[str, Any]]:
     """Each speed-up is against the baseline of the first layout at the same window."""
     with tempfile.TemporaryDirectory() as folder:
-        layouts = _layouts(settings, Path(folder))
+        sources = layouts(settings.model, choice.device(settings), Path(folder))
         for length in lengths:
-            plans = {
-                name: Plan(source.config, *source.config.input_size(*CAMERA_SIZE), length)
-                for name, source in layouts.items()
-            }
-            first = next(iter(layouts))
-            plain = _apart(layouts[first], plans[first], "baseline", settings, seconds)
+            plans = {name: plan_for(source, length) for name, source in sources.items()}
+            first = next(iter(sources))
+            plain = _apart(sources[first], plans[first], "baseline", settings, seconds)
             yield _row(first, plans[first], "baseline", plain, plain, plain)
-            for name, source in layouts.items():
+            for name, source in sources.items():
                 exact = plain if name == first and not source.config.causal else None
                 for method in methods:
                     timing = _apart(source, plans[name], method, settings, seconds)
@@ -59,13 +58,18 @@ def rows(
                     yield _row(name, plans[name], method, timing, plain, exact)
 
 
-def _layouts(settings: Settings, folder: Path) -> dict[str, Checkpoint]:
-    if settings.model != STAND_IN:
-        source = catalogue.find(settings.model)
+def plan_for(source: Checkpoint, length: int) -> Plan:
+    return Plan(source.config, *source.config.input_size(*CAMERA_SIZE), length)
+
+
+def layouts(model: str, device: str, folder: Path) -> dict[str, Checkpoint]:
+    """A model under the name of its layout or, for the stand-in, random weights in `folder` under all three."""
+    if model != STAND_IN:
+        source = catalogue.find(model)
         return {
             "causal" if source.config.causal else "all-register" if source.config.all_register else "released": source
         }
-    config = replace(PRESETS["1b"], resolution=512 if choice.device(settings) == "cuda" else 256)
+    config = replace(PRESETS["1b"], resolution=512 if device == "cuda" else 256)
     path = folder / "1b.safetensors"
     torch.manual_seed(0)
     checkpoint.save(Omega(config), path)
@@ -78,8 +82,11 @@ def _layouts(settings: Settings, folder: Path) -> dict[str, Checkpoint]:
 
 
 def _apart(*arguments: Any) -> Timing:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
+    outcome = apart(partial(measure, *arguments))
+    if outcome.value is None:
+        raise OmegaError(f"a row could not be measured: {outcome.fault}")
+    print(outcome.said, end="\n" * bool(outcome.said), file=sys.stderr)
+    return outcome.value
 
 
 def _row(layout: str, plan: Plan, method: str, timing: Timing, plain: Timing, exact: Timing) -> dict[str, Any]:

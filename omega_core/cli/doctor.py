@@ -13,12 +13,16 @@ from pathlib import Path
 
 from omega_core.errors import OmegaError, first_line
 from omega_core.network.backends import cache, machine
+from omega_core.settings import CHOICES, DEFAULT_MODEL, Settings
 
+TITLE = "## omega doctor --verify"
+NARROW_ARITHMETIC = ("avx2", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_bf16", "asimddp", "i8mm")
 JETSON = Path("/etc/nv_tegra_release")
 REQUIREMENTS = "pip install -r requirements.txt"
 LIBRARIES = {
     "torch": ("the network", REQUIREMENTS),
     "cv2": ("tracking", "rosdep install, or pip install opencv-python-headless"),
+    "numba": ("dense depth", REQUIREMENTS),
     "scipy": ("tracking", REQUIREMENTS),
     "av": ("videos and engine checks", REQUIREMENTS),
     "onnxscript": ("building engines", REQUIREMENTS),
@@ -34,23 +38,72 @@ LIBRARIES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It changes nothing, and fails only if the default model cannot run."
+    parser.epilog = "Without --verify it changes nothing, and fails only if the default model cannot run."
+    parser.add_argument("--verify", action="store_true", help="check and time every backend, and write a report")
+    verify = parser.add_argument_group("with --verify")
+    verify.add_argument("--out", type=Path, default=Path("omega-verify.md"), help="default: %(default)s")
+    verify.add_argument("--model", default=DEFAULT_MODEL, help="or 1b, for stand-in weights in all three layouts")
+    verify.add_argument("--device", choices=CHOICES["device"], default="auto", help="only this one's backends")
+    verify.add_argument("--window", type=int, default=Settings.window, help="default: %(default)s")
+    verify.add_argument("--seconds", type=float, default=3.0, help="to spend timing each backend, at least")
 
 
 def run(args: argparse.Namespace) -> None:
-    narrow = [
-        name for name in ("avx512_bf16", "amx_bf16", "avx512_vnni", "avx_vnni") if name in machine.cpu_field("flags")
-    ]
-    print(f"Python {platform.python_version()} on {platform.machine()}, {machine.cores()} cores {' '.join(narrow)}")
+    if args.verify:
+        _verify(args)
+        return
+    for line in survey():
+        print(line, flush=True)
+
+
+def _verify(args: argparse.Namespace) -> None:
+    """The report is on disk after every line, so that it outlives even a machine that freezes."""
+    settings = Settings(model=args.model, device=args.device, window=args.window)
+    if not 0 < args.seconds <= 600:
+        raise OmegaError(f"--seconds must be over 0 and at most 600, not {args.seconds}")
+    if args.out.exists() and not (args.out.is_file() and args.out.read_bytes().startswith(TITLE.encode())):
+        raise OmegaError(f"{args.out} is not an earlier report: choose another --out")
+    with args.out.open("w", encoding="utf-8") as report:
+
+        def note(*lines: str) -> None:
+            text = "\n".join(lines).replace(f"{Path.home()}/", "~/")
+            print(text, flush=True)
+            print(text, file=report, flush=True)
+
+        note(TITLE, "", "```", platform.platform())
+        try:
+            try:
+                for line in survey():
+                    note(line)
+            finally:
+                note("```", "")
+            from omega_core.bench.verify import Verification
+
+            verification = Verification(settings, args.seconds)
+            for line in verification.lines():
+                note(line)
+        except OmegaError as error:
+            print(f"\nStopped: {error}", file=report)
+            raise
+    if verification.faults:
+        raise OmegaError(f"not in order: {', '.join(verification.faults)}; see {args.out}")
+    print(f"every backend matches PyTorch: {args.out}")
+
+
+def survey() -> Iterator[str]:
+    features = set(machine.cpu_field("flags").split() + machine.cpu_field("Features").split())
+    narrow = [name for name in NARROW_ARITHMETIC if name in features]
+    processor = " ".join([machine.cpu_field("model name") or platform.machine(), *narrow])
+    yield f"Python {platform.python_version()} on {processor}, {machine.cores()} cores"
     needed = []
     with ThreadPoolExecutor(machine.cores()) as pool:
         for name, (verdict, line) in zip(LIBRARIES, pool.map(_examine, LIBRARIES), strict=True):
-            print(f"  {verdict:8} {line}")
-            needed += [name] if verdict != "ok" and name in ("torch", "cv2", "scipy") else []
+            yield f"  {verdict:8} {line}"
+            needed += [name] if verdict != "ok" and name in ("torch", "cv2", "numba", "scipy") else []
     if needed:
         raise OmegaError(f"nothing can run without {', '.join(needed)}")
     said, fault = _apart("report_network")
-    print(said, end="")
+    yield from said.splitlines()
     if fault:
         raise OmegaError(f"the default model cannot run: {fault}")
 
@@ -84,7 +137,6 @@ def report_version(name: str) -> None:
 def report_network() -> None:
     from omega_core.network.backends import choice
     from omega_core.network.model.checkpoint import load
-    from omega_core.settings import Settings
 
     logging.basicConfig(stream=sys.stdout, format="%(message)s")
     print(*gpu_advice(), sep="\n")
@@ -106,7 +158,8 @@ def gpu_advice() -> Iterator[str]:
         if jetson:
             yield "on a Jetson, install the build of torch that is made for its JetPack (docs/backends.md)"
         return
-    yield f"GPU: {machine.gpu()}"
+    driver = ".".join(map(str, machine.driver_cuda() or ()))
+    yield f"GPU: {machine.gpu()}; its driver supports CUDA {driver}, and PyTorch was built for {machine.torch_cuda()}"
     if bindings := machine.tensorrt():
         yield f"{bindings.__name__} {bindings.__version__}: `omega build-engine` checks its engines against PyTorch"
     else:

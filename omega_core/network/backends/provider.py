@@ -1,6 +1,7 @@
 """Keeping a backend that works at hand for the current image size, without making the caller wait for an engine."""
 
 import logging
+import os
 import shlex
 import subprocess
 import sys
@@ -18,6 +19,10 @@ from omega_core.settings import Settings
 
 log = logging.getLogger("omega")
 Outcome = TypeVar("Outcome")
+
+BUILDER = "import os, runpy; os.setpgrp(); os.nice(10); runpy.run_module('omega_core', run_name='__main__')"
+"""A process group of its own is out of reach of Ctrl-C, and `close` ends it. A session of its own would be too, but
+Linux shares the cores out between sessions, whatever their niceness."""
 
 
 class Provider:
@@ -111,8 +116,8 @@ class Provider:
         arguments = ["build-engine", *(f"--{name}={value}" for name, value in options.items())]
         if self.background and not self._builder_has_run:
             log.info("serving from PyTorch while engines are built")
-            command = ["nice", sys.executable, "-m", "omega_core", *arguments]
-            self.builder = subprocess.Popen(command, start_new_session=True)  # out of reach of Ctrl-C: `close` ends it
+            command = [sys.executable, "-c", BUILDER, *arguments, "--threads=1"]
+            self.builder = subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
             self._builder_has_run = True
         else:
             log.info("`omega %s` makes later runs faster", shlex.join(arguments))
