@@ -72,7 +72,7 @@ class Robot:
         for step in range(STEPS):
             pose = paths.looking(np.array([*state[:2], 0.5]), paths.heading(state[2], -0.1))
             image = cv2.GaussianBlur(self.renderer.render(hall.scene, CAMERA, pose).image, (3, 3), 0.5)
-            window.push(View(next(self.ids), step * SECOND // 2, image), changed=True)
+            window.push(View(next(self.ids), step * SECOND // 2, image))
             state[2] += np.clip(steer(self.network.predict(window.take(), depth=False), state), -MOST_TURN, MOST_TURN)
             state[:2] += PACE * paths.heading(state[2])[:2]
             if hall.clearance(state[:2]) < 0:
@@ -111,9 +111,9 @@ def main() -> None:
     for name, take in INPUTS.items():
         errors, metres = [], []
         for seed in range(3):
-            policy = clone(inputs[name].__getitem__, actions, "", 1000, seed)
+            policy = clone(inputs[name].__getitem__, actions[:, None], "", 1000, seed)
             with torch.no_grad():
-                errors.append(float((policy(new_inputs[name]) - new_actions).square().mean().sqrt()))
+                errors.append(float((policy(new_inputs[name])[:, 0] - new_actions).square().mean().sqrt()))
             metres.append(
                 np.mean(
                     [robot.drive(hall, lambda seen, _, p=policy, take=take: p.act(take(seen))[0]) for hall in halls]

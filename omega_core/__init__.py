@@ -10,8 +10,10 @@ os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 _HOMES = {
     "Calibration": "geometry.camera",
     "Frame": "frame",
+    "LiveRegisters": "lerobot.feature",
     "OmegaError": "errors",
     "Reconstructor": "reconstructor",
+    "RegisterExtractor": "extractor",
     "Result": "result",
     "Settings": "settings",
     "State": "result",

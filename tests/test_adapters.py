@@ -22,7 +22,9 @@ from tests import worlds
 from tests.bags import write_bag
 from training.adapters.policy.data import Demonstrations
 from training.adapters.policy.model import Policy, PolicyConfig, RegisterProjector
+from training.adapters.policy.train import clone
 from training.adapters.text.data import rendered
+from training.adapters.text.search import embed
 
 pytestmark = pytest.mark.usefixtures("engines")
 ROOT = Path(__file__).parents[1]
@@ -56,8 +58,8 @@ def episodes(tmp_path_factory, engines):
     folders = []
     for indices in (range(0, 50), range(140, 180)):
         world, folder = worlds.drive().pick(indices), tmp_path_factory.mktemp("episode")
-        options = ["--out", str(folder), "--save", "registers", "--window-rule", "stamps", "--window-period", "0.1"]
-        assert main(["reconstruct", str(world.save(folder / "footage")), *options]) == 0
+        options = ["--out", str(folder), "--window-period", "0.1"]
+        assert main(["registers", str(world.save(folder / "footage")), *options]) == 0
         lines = (
             f"{format_stamp(int(stamp) + 20_000_000)} {pose[0, 2]} {pose[1, 2]}\n"
             for stamp, pose in zip(world.stamps, world.poses, strict=True)
@@ -121,6 +123,30 @@ def test_a_policy_learns_and_is_saved_with_its_fingerprint(episodes, tmp_path, o
     )
 
 
+def test_registers_alone_equal_a_reconstructions_and_join_a_state_and_a_chunk(demonstration, tmp_path, omega, refused):
+    options = "--actions", "/servo", "--window", 3, "--window-period", 0.1, "--backend", "torch"
+    assert omega("reconstruct", demonstration, "--out", tmp_path / "whole", *options)[0] == 0
+    assert omega("registers", demonstration, "--out", tmp_path / "alone", *options, "--state", "/joints")[0] == 0
+    for name in ("registers.omega", "actions.txt"):
+        assert (tmp_path / "alone" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+    data = Demonstrations([tmp_path / "alone"], tolerance=0.05, chunk=3)
+    np.testing.assert_array_equal(data.chunks[-3:, :, 0], [[3, 4, 5], [4, 5, np.nan], [5, np.nan, np.nan]])
+    assert (data.states[-1].tolist(), data.period) == ([5, 7], 0.1)
+    assert "holds a reconstruction" in refused("registers", demonstration, "--out", tmp_path / "whole")
+
+
+def test_a_policy_uses_its_state_and_predicts_each_step_of_a_chunk(tmp_path):
+    torch.manual_seed(0)
+    registers, states = torch.randn(400, 4, 8), torch.cat([100 + torch.randn(400, 1), torch.zeros(400, 1)], 1)
+    chunks = torch.stack([states[:, :1] - 100, 100 - states[:, :1], registers[:, 0, :1]], 1)
+    chunks[::2, 2] = torch.nan
+    clone(registers.__getitem__, chunks, "own", 250, 0, states, 0.1).save(tmp_path / "policy")
+    policy, seen = Policy.load(tmp_path / "policy"), registers[0].numpy()
+    np.testing.assert_allclose(policy.plan(seen, [101, 0.01])[:2, 0], [1, -1], atol=0.2)
+    with pytest.raises(OmegaError, match="a state of 2 numbers, not 0"):
+        policy.act(seen)
+
+
 def test_a_stopped_policy_is_saved_beside_a_finished_one(episodes, tmp_path, omega, monkeypatch):
     command = "train", "policy", *episodes, "--out", tmp_path / "policy.safetensors", "--steps", 2
     assert [omega(*command)[0] for _ in range(2)] == [0, 0]
@@ -146,7 +172,8 @@ def test_files_of_format_1_must_be_finite(tmp_path):
     with pytest.raises(OmegaError, match="record 2 is not finite"):
         read_registers(tmp_path / "registers.omega")
     policy, registers = Policy(PolicyConfig("own", 8, 2)).eval(), np.ones((16, 8), np.float32)
-    metadata = {"format": "omega-policy", "format_version": "1", "config": json.dumps(vars(policy.config))}
+    config = {"fingerprint": "own", "register_width": 8, "actions": 2, "width": 64, "blocks": 2}
+    metadata = {"format": "omega-policy", "format_version": "1", "config": json.dumps(config)}
     save_file(policy.state_dict(), tmp_path / "policy", metadata)
     np.testing.assert_allclose(Policy.load(tmp_path / "policy").act(registers), policy.act(registers), atol=1e-6)
     save_file(policy.state_dict() | {"action_mean": torch.full([2], torch.inf)}, tmp_path / "policy", metadata)
@@ -167,34 +194,42 @@ def test_the_projector_feeds_any_transformer():
     assert torch.nn.TransformerEncoderLayer(32, 4, batch_first=True)(stream).shape == (2, 21, 32)
 
 
-@pytest.mark.parametrize("actions", [2, 6])
-def test_the_example_node_acts_only_on_fresh_complete_registers_of_its_own_fingerprint(tmp_path, actions):
+@pytest.mark.parametrize(("actions", "more"), [(2, {}), (6, {"state": 6, "chunk": 3, "period": 0.2})])
+def test_the_example_node_acts_only_on_fresh_complete_registers_of_its_own_fingerprint(tmp_path, actions, more):
     pytest.importorskip("omega_ros.msg")
     from geometry_msgs.msg import Twist
+    from nav_msgs.msg import Odometry
     from omega_ros.msg import Registers
 
     from omega_ros.harness import Harness
     from omega_ros.headers import header
 
-    policy, commands = Policy(PolicyConfig("own", 8, actions)).eval(), []
+    policy, commands = Policy(PolicyConfig("own", 8, actions, **more)).eval(), []
     policy.save(tmp_path / "policy")
     with Harness() as harness:
         harness.callback(subprocess.Popen([sys.executable, ROOT / "examples/policy_node.py", tmp_path / "policy"]).kill)
         publisher = harness.node.create_publisher(Registers, "/omega/registers", 1)
+        wheels, state = harness.node.create_publisher(Odometry, "/odom", 10), [0.5, 0, 0, 0, 0, 0] if more else []
         harness.node.create_subscription(Twist, "/cmd_vel", lambda twist: commands.append(twist.linear.x), 10)
         harness.wait(lambda: commands and publisher.get_subscription_count(), "the policy node")
 
-        def moves(age=0, **changes):
+        def moves(age=0, odometry=True, **changes):
             commands.clear()
             fields = {"data": [1.0] * 128, "shape": [16, 8], "complete": True, "fingerprint": "own"} | changes
             for _ in range(8):
                 publisher.publish(Registers(header=header(harness.now() - age * 10**9, ""), **fields))
+                if odometry:
+                    message = Odometry(header=header(harness.now(), ""))
+                    message.twist.twist.linear.x = 0.5
+                    wheels.publish(message)
                 harness.spin(0.1)
             return any(commands)
 
+        assert not (state and moves(odometry=False))
         assert [moves(fingerprint="other"), moves(age=2), moves(complete=False), moves()] == [False, False, False, True]
-        assert commands[-1] == pytest.approx(policy.act(np.ones((16, 8), np.float32))[0], abs=1e-5)
+        plan = policy.plan(np.ones((16, 8), np.float32), state)[:, 0]
         harness.wait(lambda: commands[-1] == 0, "a stop once registers cease")
+        assert list(dict.fromkeys(filter(None, commands))) == pytest.approx(plan, abs=1e-5)
 
 
 def test_the_text_head_learns_and_search_finds_the_moment(tmp_path, omega, refused, clip):
@@ -220,12 +255,25 @@ def test_the_text_head_learns_and_search_finds_the_moment(tmp_path, omega, refus
     status, said, _ = omega("train", "text", "--captions", tmp_path / "captions.jsonl", "--out", model, "--steps", 25)
     assert status == 0
     assert "top-1 100.0% (chance 50.0%)" in said
+    assert model.stat().st_size < 17e6
     (tmp_path / "both").mkdir()
     for index, frame in enumerate(worlds.drive().frames[:30] + clip[:90:3]):
         cv2.imwrite(str(tmp_path / f"both/{index}.jpg"), cv2.resize(frame.image[..., ::-1], (384, 288)))
     found = [float(omega("search", tmp_path / "both", caption, "--model", model)[1].split()[0]) for caption in captions]
     assert found[0] <= 3 <= found[1] != found[0]  # the window that ends at 3 s holds a frame of each
     assert "names no sentence encoder" in refused("search", CLIP, "a sofa")
+    query = "search", tmp_path / "both", captions[1], "--model"
+    program = "import sys; sys.modules.update(torch=None, av=None); import omega_core.__main__"
+    cached = subprocess.run([sys.executable, "-c", program, *query, model], capture_output=True, text=True, check=True)
+    assert omega("train", "merge", model, "--out", whole := tmp_path / "whole.safetensors")[0] == 0
+    assert omega(*query, whole)[1] == cached.stdout
+    encoder = SentenceEncoder(DEFAULT_ENCODER)
+    np.testing.assert_allclose(embed(captions[0], DEFAULT_ENCODER), encoder.embed(captions)[0], atol=1e-5)
+    for index in range(15):
+        (tmp_path / f"both/{index}.jpg").unlink()
+    assert omega(*query, model)[1] != cached.stdout
+    model.touch()
+    assert "other weights" in refused(*query, model, "--backbone", whole)
 
 
 def test_generated_captions_name_the_colour_in_view():

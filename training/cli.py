@@ -10,6 +10,7 @@ import yaml
 
 from omega_core.settings import DEFAULT_MODEL
 from training import weights
+from training.adapters.text import head
 from training.config import RECIPES, Recipe, read_recipe
 from training.trainer import Trainer
 
@@ -27,11 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_recipe(commands.add_parser("recipe", help="run a YAML file of your own")).add_argument(
         "recipe", metavar="FILE"
     )
-    merge = commands.add_parser("merge", help="apply saved LoRA adapters to their model")
+    merge = commands.add_parser("merge", help="apply saved LoRA adapters, or a text head, to their model")
     merge.add_argument("adapter", type=Path)
-    merge.add_argument("--model", default=DEFAULT_MODEL)
+    merge.add_argument("--model", help=f"by default {DEFAULT_MODEL}, or the one that a text head names")
     merge.add_argument("--out", type=Path, required=True, metavar="FILE.safetensors")
-    merge.set_defaults(action=lambda args: weights.merge(args.model, args.adapter, args.out))
+    merge.set_defaults(action=_merge)
     for name, (module_name, about) in ADAPTERS.items():
         module, own = import_module(module_name), commands.add_parser(name, help=about)
         module.add_arguments(own)
@@ -40,6 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     args.action(args)
+
+
+def _merge(args: argparse.Namespace) -> None:
+    if args.adapter.is_file():
+        head.merge(args.adapter, args.model, args.out)
+    else:
+        weights.merge(args.model or DEFAULT_MODEL, args.adapter, args.out)
 
 
 def _add_recipe(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
@@ -60,15 +68,19 @@ def _value(text: str) -> object:
 
 
 def _train(args: argparse.Namespace) -> None:
-    report = Trainer(
-        read_recipe(args.recipe, {name: value for name, value in vars(args).items() if name in Recipe.model_fields})
-    ).run()
+    recipe = read_recipe(
+        args.recipe, {name: value for name, value in vars(args).items() if name in Recipe.model_fields}
+    )
+    report = Trainer(recipe).run()
     if "after" not in report or "model" not in report:
         return
     against = {"supervised": "the labels", "distill": "the teacher", "self-supervised": "itself, under augmentation"}
     print(f"held out, against {against[report['method']]}:")
     for name, before in report["before"].items():
         print(f"  {name:10} {before:8.3f} -> {report['after'][name]:8.3f}")
+    judges = (Path(data.path).expanduser() / weights.LABELS_FILE for data in recipe.validation or recipe.data)
+    if report["method"] == "supervised" and any(path.exists() for path in judges):
+        print("these labels are a model's own, from `omega label`: the scores show agreement with them, not accuracy")
     print(f"step {report['step']} of {report['steps']}: {report['model']}")
     if report["step"] < report["steps"]:
         print("run the same command again to go on", file=sys.stderr)

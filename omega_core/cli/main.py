@@ -16,6 +16,7 @@ COMMANDS = {
     "demo": ("omega_ros.demo", "play a short clip to the real node, and leave a report"),
     "node": ("omega_ros.main", "run the ROS 2 node"),
     "reconstruct": ("omega_core.cli.reconstruct", "reconstruct a video, a folder of images or a bag"),
+    "registers": ("omega_core.cli.registers", "extract registers alone, from footage or a LeRobot dataset"),
     "evaluate": ("omega_core.cli.evaluate", "score a sequence against its ground truth"),
     "bench": ("omega_core.cli.bench", "time the network beside the plain whole-window pass"),
     "build-engine": ("omega_core.cli.build_engine", "build, check and cache engines for this machine"),
@@ -26,7 +27,11 @@ COMMANDS = {
 }
 """Only the chosen module is imported, so each command needs only its own libraries."""
 ROS = "ROS 2: source a workspace in which omega_ros is built, or install the `ros` extra"
-NEEDS = {"omega_ros": ROS, "training": "the `train` extra: pip install '.[train]'"}
+NEEDS = {
+    "omega_ros": ROS,
+    "training": "the `train` extra: pip install '.[train]'",
+    "pyarrow": "it for this: pip install pyarrow",
+}
 
 
 class AboveProgressBars(logging.Handler):
@@ -55,9 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             own = argv.index("--ros-args") if argv[0] == "node" and "--ros-args" in argv else len(argv)
             return module.run(parser.parse_args(argv[:own], argparse.Namespace(ros_args=argv[own:]))) or 0
     except ModuleNotFoundError as error:
-        message = (
-            f"{error}; `omega {argv[0]}` needs {NEEDS.get(module_name.partition('.')[0], 'it: run `omega doctor`')}"
-        )
+        needs = NEEDS.get(error.name or "") or NEEDS.get(module_name.partition(".")[0], "it: run `omega doctor`")
+        message = f"{error}; `omega {argv[0]}` needs {needs}"
     except stopping.Stopped as stop:
         return 128 + stop.number
     except Exception as error:

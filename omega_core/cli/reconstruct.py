@@ -48,6 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     began, settings, save = time.monotonic(), options.settings(args), _kinds(args.save)
+    if "colmap" in save and (args.input.is_fifo() or args.input.is_char_device()):
+        raise OmegaError(f"--save colmap reads its input twice, which {args.input} does not allow: save it to a file")
     footage = open_footage(args.input, calibration := options.calibration(args), args.topic)
     taught = ""
     if args.actions:
@@ -59,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
         reconstructor = Reconstructor(settings)
         as_set = not (beside.files or "registers" in save) and photos.is_a_set(footage)
         playback, fault = Run(reconstructor), None
-        outputs.begin(playback, dict(footage.files))
+        outputs.begin(playback, dict(footage.files), lambda: open_footage(args.input, calibration, args.topic).frames)
         try:
             with closing(options.progress(footage)) as frames:
                 every = bool(save & {"depth", "registers"})

@@ -49,6 +49,14 @@ def read_metadata(path: Path, kind: str) -> tuple[dict[str, str], int]:
     return metadata, count
 
 
+def kind_of(path: Path) -> str:
+    """What a file says that it is, unchecked; empty if it is none of ours."""
+    try:
+        return json.loads(_header(path)[8:])["__metadata__"]["format"].removeprefix("omega-")
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return ""
+
+
 def require_checksum(path: Path, found: str, stated: str) -> None:
     if found != stated:
         raise OmegaError(f"{path} is damaged: it does not match its checksum; fetch it again")

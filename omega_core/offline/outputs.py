@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from omega_core.errors import OmegaError
+from omega_core.frame import Frame
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.cloud import Cloud
 from omega_core.io import actions, registers
@@ -21,7 +22,7 @@ from omega_core.io.owned import OwnedFolder
 from omega_core.io.ply import write_ply
 from omega_core.io.tables import format_stamp, pose_line
 from omega_core.map import file as map_file
-from omega_core.offline import exports, mesh
+from omega_core.offline import colmap, exports, mesh
 from omega_core.offline.report import Gallery, frame_summary, write_report
 from omega_core.offline.run import Entry, Piece, Run
 from omega_core.offline.unlisted import written_by_a_run
@@ -30,13 +31,13 @@ from omega_core.result import Result
 log = logging.getLogger("omega")
 
 EXPORTS: dict[str, tuple[str, Callable[[Piece, Path], None]]] = {
-    "colmap": ("colmap", exports.write_colmap),
     "tracks": ("tracks.npz", exports.write_tracks),
     "mesh": ("mesh.ply", mesh.write_mesh),
 }
 FILES = {
     "depth": "depth",
     "registers": registers.FILE_NAME,
+    "colmap": "colmap",
     **{kind: name for kind, (name, _) in EXPORTS.items()},
     "map": "map.omap",
 }
@@ -60,8 +61,9 @@ class OutputFolder(OwnedFolder):
         self._registers: registers.RegisterWriter | None = None
         self._streams = self.enter_context(ExitStack())
 
-    def begin(self, run: Run, files: dict[int, Path]) -> None:
-        self.run, self.files = run, files
+    def begin(self, run: Run, files: dict[int, Path], again: Callable[[], Iterable[Frame]]) -> None:
+        """`again` reads the input's frames from the start."""
+        self.run, self.files, self._again = run, files, again
         if self._depths:
             self._depths.mkdir()
         if self._taught:
@@ -100,13 +102,21 @@ class OutputFolder(OwnedFolder):
             warnings.append(
                 f"Tracking broke into {len(pieces)} pieces, each with its own origin and unit; cloud.ply is one."
             )
-        summary = self._summary(name, seconds, pieces, len(cloud.points), warnings) | {"input_frames": account}
+        wanted = "colmap" in self.save and pieces
+        originals = colmap.Originals(pieces[0], placed, self.files, self._again) if wanted else None
+        summary = self._summary(name, seconds, pieces, len(cloud.points), warnings)
+        summary["input_frames"] = account
+        for frame, entry in zip(summary["frames"], self.run.entries, strict=True):
+            if originals and pieces[0].holds(entry) and entry.estimate.stamp in originals.names:
+                frame["colmap_image"] = originals.names[entry.estimate.stamp]
         with replacing(self.scratch / "report.json") as scratch:
             scratch.write_text(json.dumps(summary, indent=1))
         track = {entry.estimate.stamp: entry.final_pose for entry in placed if pieces[0].holds(entry)}
         write_report(self.scratch / "report.html", summary, self.gallery, cloud, track)
         try:
             self._export(pieces)
+            if originals:
+                colmap.write_model(pieces[0], originals, self.scratch / FILES["colmap"])
         except Exception:
             with suppress(OmegaError, OSError):  # the export's own fault is the one to tell
                 log.warning("an export failed; the rest is in %s", self.commit(complete=False))
@@ -170,7 +180,4 @@ class OutputFolder(OwnedFolder):
 
 
 def _depth_camera(entry: Entry) -> dict[str, Any]:
-    """With what the images have shown about the lens."""
-    lens, camera = entry.rectifier.raw_grid, entry.session.snapshot.camera
-    zoom = camera.fx / entry.session.rectifier.camera.fx
-    return asdict(replace(lens, fx=lens.fx * zoom, fy=lens.fy * zoom, distortion=lens.distortion or camera.distortion))
+    return asdict(colmap.learnt_lens(entry.rectifier.raw_grid, entry.session))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
@@ -30,11 +31,11 @@ class RegisterProjector(nn.Module):
         self.register_buffer("spread", torch.ones(register_width))
 
     def calibrate(self, registers: Tensor) -> None:
-        """Most of each register never changes, so take out the mean of a sample, (N, 16, width), before training."""
+        """Most of each register never changes, so take out the mean of a sample, (N, count, width), before training."""
         self.mean, self.spread = registers.mean(0), registers.var(0).mean(0).sqrt() + 1e-4
 
     def forward(self, stream: Tensor, registers: Tensor) -> Tensor:
-        """(B, T, policy width) and (B, 16, register width) to (B, T + 16, policy width)."""
+        """(B, T, policy width) and (B, count, register width) to (B, T + count, policy width)."""
         return torch.cat([stream, self.project((registers - self.mean) / self.spread) + self.slots], 1)
 
 
@@ -45,30 +46,51 @@ class PolicyConfig:
     actions: int
     width: int = 64
     blocks: int = 2
+    registers: int = 16
+    state: int = 0
+    """Numbers that the robot gives about itself."""
+    chunk: int = 1
+    period: float = 0.0
+    """Seconds between the actions of a chunk."""
 
 
 class Policy(nn.Module):
     action_mean: Tensor
     action_spread: Tensor
+    state_mean: Tensor
+    state_spread: Tensor
 
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
-        self.config, self.query = config, learned(0.02, 1, 1, config.width)
-        self.projector = RegisterProjector(config.register_width, config.width)
+        self.config, self.query = config, learned(0.02, 1, config.chunk, config.width)
+        self.projector = RegisterProjector(config.register_width, config.width, config.registers)
         self.dropout = nn.Dropout(0.2)
         self.blocks = nn.Sequential(*(Block(config.width, 4) for _ in range(config.blocks)))
         self.head = nn.Sequential(nn.LayerNorm(config.width), nn.Linear(config.width, config.actions))
         self.register_buffer("action_mean", torch.zeros(config.actions))
         self.register_buffer("action_spread", torch.ones(config.actions))
+        if config.state:
+            self.embed_state = nn.Linear(config.state, config.width)
+            self.register_buffer("state_mean", torch.zeros(config.state))
+            self.register_buffer("state_spread", torch.ones(config.state))
 
-    def forward(self, registers: Tensor) -> Tensor:
-        """(B, 16, width) to actions (B, A)."""
-        stream = self.dropout(self.projector(self.query.expand(len(registers), -1, -1), registers))
-        return self.head(self.blocks(stream)[:, 0]) * self.action_spread + self.action_mean
+    def forward(self, registers: Tensor, state: Tensor | None = None) -> Tensor:
+        """(B, registers, width) and (B, state) to chunks of actions (B, chunk, A)."""
+        if (given := 0 if state is None else state.shape[-1]) != self.config.state:
+            raise OmegaError(f"the policy takes a state of {self.config.state} numbers, not {given}")
+        stream = self.query.expand(len(registers), -1, -1)
+        if state is not None and given:
+            stream = stream + self.embed_state((state - self.state_mean) / self.state_spread)[:, None]
+        stream = self.blocks(self.dropout(self.projector(stream, registers)))
+        return self.head(stream[:, : self.config.chunk]) * self.action_spread + self.action_mean
 
     @torch.no_grad()
-    def act(self, registers: np.ndarray) -> np.ndarray:
-        return self(torch.tensor(registers)[None])[0].numpy()
+    def plan(self, registers: np.ndarray, state: ArrayLike = ()) -> np.ndarray:
+        """(chunk, A): the action for the frame's own moment, and those for each `period` after it."""
+        return self(torch.tensor(registers)[None], torch.tensor(np.asarray(state, np.float32))[None])[0].numpy()
+
+    def act(self, registers: np.ndarray, state: ArrayLike = ()) -> np.ndarray:
+        return self.plan(registers, state)[0]
 
     def save(self, path: Path) -> None:
         metadata = {"config": json.dumps(asdict(self.config))}

@@ -14,11 +14,18 @@ from training.adapters.policy.data import Demonstrations
 from training.adapters.policy.model import Policy, PolicyConfig
 from training.destination import claim, destination
 
+LONGEST_CHUNK = 1000
+STILL = 1e-6
+"""A number of the state that varied less than this in training is ignored, so that its noise cannot steer."""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("episodes", type=Path, nargs="+", help="folders with registers.omega and actions.txt")
+    parser.add_argument(
+        "episodes", type=Path, nargs="+", help="folders with registers.omega, actions.txt and any state.txt"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
     parser.add_argument("--tolerance", type=float, default=0.1, help="seconds by which an action may follow its frame")
+    parser.add_argument("--chunk", type=int, default=8, help="actions to predict at once, a frame's period apart")
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--seed", type=int, default=0)
 
@@ -26,27 +33,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if len(args.episodes) < 2:
         raise OmegaError("give at least two episodes: the last fifth of them is held out")
+    if not 1 <= args.chunk <= LONGEST_CHUNK:
+        raise OmegaError(f"--chunk must be from 1 to {LONGEST_CHUNK}, not {args.chunk}")
     claim(args.out, "policy")
     split = len(args.episodes) - max(1, len(args.episodes) // 5)
-    data = Demonstrations(args.episodes, args.tolerance)
-    trained_on = data.count_before(split)
-    policy = clone(data.registers, data.actions[:trained_on], data.header["fingerprint"], args.steps, args.seed)
+    data = Demonstrations(args.episodes, args.tolerance, args.chunk)
+    seen, fingerprint = data.count_before(split), data.header["fingerprint"]
+    policy = clone(
+        data.registers, data.chunks[:seen], fingerprint, args.steps, args.seed, data.states[:seen], data.period
+    )
     with torch.no_grad():
-        predicted = torch.cat([policy(data.registers(rows)) for rows in torch.arange(trained_on, len(data)).split(256)])
+        held_out = torch.arange(seen, len(data)).split(256)
+        predicted = torch.cat([policy(data.registers(rows), data.states[rows]) for rows in held_out])
     policy.save(out := destination(args.out))
-    errors = [(guess - data.actions[trained_on:]).square().mean().sqrt() for guess in (predicted, policy.action_mean)]
+    errors = [(guess - data.chunks[seen:]).square().nanmean().sqrt() for guess in (predicted, policy.action_mean)]
     print(f"held-out action error {errors[0]:.4f} RMS; always taking the mean action scores {errors[1]:.4f}: {out}")
 
 
-def clone(registers_of: Callable[[Tensor], Tensor], actions: Tensor, fingerprint: str, steps: int, seed: int) -> Policy:
+def clone(
+    registers_of: Callable[[Tensor], Tensor],
+    chunks: Tensor,
+    fingerprint: str,
+    steps: int,
+    seed: int,
+    states: Tensor | None = None,
+    period: float = 0.0,
+) -> Policy:
+    """`chunks` are (N, chunk, A), with NaN for later actions that are unknown."""
     torch.manual_seed(seed)
-    sample = registers_of(torch.randperm(len(actions))[:1000])
-    policy = Policy(PolicyConfig(fingerprint, sample.shape[-1], actions.shape[1]))
+    (count, chunk, actions), known = chunks.shape, chunks[:, 0, :0] if states is None else states
+    sample = registers_of(torch.randperm(count)[:1000])
+    sizes = {"registers": sample.shape[1], "state": known.shape[1], "chunk": chunk}
+    policy = Policy(PolicyConfig(fingerprint, sample.shape[2], actions, **sizes, period=period))
     policy.projector.calibrate(sample)
-    policy.action_mean, policy.action_spread = actions.mean(0), actions.std(0) + 1e-6
+    policy.action_mean, policy.action_spread = chunks[:, 0].mean(0), chunks[:, 0].std(0) + 1e-6
+    if policy.config.state:
+        policy.state_mean, policy.state_spread = (
+            known.mean(0),
+            torch.where(known.std(0) > STILL, known.std(0), 1 / STILL),
+        )
 
     def loss(rows: Tensor) -> Tensor:
-        return F.smooth_l1_loss(policy(registers_of(rows)) / policy.action_spread, actions[rows] / policy.action_spread)
+        guess, want = (
+            policy(registers_of(rows), known[rows]) / policy.action_spread,
+            chunks[rows] / policy.action_spread,
+        )
+        return F.smooth_l1_loss(guess[want.isfinite()], want[want.isfinite()])
 
-    fit(policy, loss, len(actions), steps, batch=64, rate=1e-3)
+    fit(policy, loss, count, steps, batch=64, rate=1e-3)
     return policy

@@ -16,9 +16,9 @@ from omega_core.network import Network
 from omega_core.network.model import checkpoint
 from omega_core.network.model.catalogue import find
 from omega_core.network.model.heads import TextHead
-from training import weights
 from training.adapters.fit import fit
 from training.adapters.text import data
+from training.adapters.text.head import Head, is_head
 from training.adapters.text.model import DEFAULT_ENCODER, SentenceEncoder
 from training.destination import claim, destination
 
@@ -29,9 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--captions", type=Path, metavar="FILE", help="JSON lines of input, caption, start and end")
     source.add_argument("--rendered", type=int, metavar="N", help="this many rendered clips, with generated captions")
-    parser.add_argument(
-        "--out", type=Path, required=True, metavar="FILE.safetensors", help="the model, with its new head"
-    )
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.safetensors", help="the head")
     parser.add_argument("--encoder", default=DEFAULT_ENCODER, help="a Hugging Face sentence encoder")
     parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--blocks", type=int, default=1, help="in the head")
@@ -41,7 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     checkpoint.require_suffix(args.out)
     source = find(args.model)
-    claim(args.out, "text", source.path)
+    if not is_head(args.out):
+        claim(args.out, "text", source.path)
     backbone = Network(replace(options.settings(args), window=2, backend="torch"))
     encoder = SentenceEncoder(args.encoder)
     clips = (
@@ -58,19 +57,18 @@ def run(args: argparse.Namespace) -> None:
         raise OmegaError(f"only {len(groups)} captioned stretches are half a second long: at least 5 are needed")
     captions, held = sorted({caption for _, caption, _ in examples}), set(groups[::5])
     tokens = torch.from_numpy(np.array([example[0] for example in examples]))
-    texts = encoder(captions)
+    texts = encoder.embed(captions)
     labels, is_held = (
         torch.tensor(column) for column in zip(*((captions.index(c), g in held) for _, c, g in examples), strict=True)
     )
-    config = replace(backbone.config, text_blocks=args.blocks, text_width=texts.shape[1], text_encoder=args.encoder)
+    name = str(Path(args.encoder).resolve()) if Path(args.encoder).is_dir() else args.encoder
+    config = replace(backbone.config, text_blocks=args.blocks, text_width=texts.shape[1], text_encoder=name)
     torch.manual_seed(0)
     head = TextHead(config)
     align(head, tokens[~is_held], labels[~is_held], texts, args.steps)
     with torch.no_grad():
         ranks = (torch.cat([head(part) for part in tokens[is_held].split(64)]) @ texts.T).argsort(descending=True)
-    network = weights.reconfigured(checkpoint.load(source), config)
-    network.text_head = head
-    checkpoint.save(network, out := destination(args.out), command="text")
+    Head(head, config, source).save(out := destination(args.out), args.model)
     kind = "captions" if args.captions else "generated captions"
     print(f"{int(is_held.sum())} held-out clips, each against {len(captions)} {kind}: {out}")
     for k in (1, 3):
