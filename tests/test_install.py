@@ -98,7 +98,7 @@ def test_fast_dds_2_and_3_get_our_profile_unless_the_user_has_one(tmp_path, monk
 @pytest.mark.parametrize("way", ["requirements", "package"])
 def test_every_install_resolves_on_arm(tmp_path, python, glibc, way):
     if way == "package":
-        lines = CORE + EXTRAS["train"] + EXTRAS["mesh"]
+        lines = CORE + EXTRAS["train"] + EXTRAS["mesh"] + EXTRAS["lerobot"]
     else:
         lines = listed("requirements.txt") + listed("requirements-train.txt") + EXTRAS["mesh"]
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, glibc + 1))]

@@ -55,4 +55,4 @@ def _signs(summary: dict[str, Any]) -> dict[str, str]:
     signs |= {f"colmap/sparse/0/{name}.txt": "" for name in ("cameras", "images", "points3D")}
     for stamp in (frame["stamp"] for frame in summary["frames"]):
         signs |= {f"depth/{stamp}.npy": "'<f4'", f"colmap/images/{stamp}.jpg": "JFIF"}
-    return signs
+    return signs | {f"colmap/images/{each['colmap_image']}": "" for each in summary["frames"] if "colmap_image" in each}
