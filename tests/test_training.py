@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -457,6 +458,18 @@ def test_labels_from_raw_video_are_right_and_can_be_trained_on(engines, tmp_path
     ):
         assert words in refused("label", world.pick(indices).save(tmp_path / name), "--out", tmp_path / "none")
         assert not (tmp_path / "none").exists()
+
+
+def test_the_gpu_kernel_compiles(monkeypatch):
+    """As far as it can with no toolkit. The simulator runs Python, and so accepts calls that the compiler does not."""
+    from numba import float32, float64, uint8, void
+    from numba.cuda import compiler, dispatcher
+
+    from training.rendering import gpu
+
+    monkeypatch.setattr(dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
+    arguments = float64[:, ::1], float64[::1], uint8[:, :, ::1], float32[:, :, ::1]
+    assert "shade" in compiler.compile_cuda(gpu._kernel.py_func, void, arguments, cc=(9, 0)).library.get_llvm_str()
 
 
 def test_the_gpu_kernel_renders_what_the_cpu_does(tmp_path):

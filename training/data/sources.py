@@ -1,5 +1,6 @@
 """Telling what kind of training data a path is."""
 
+import logging
 from pathlib import Path
 
 from omega_core.errors import OmegaError
@@ -8,6 +9,8 @@ from training.data import layouts, streams
 from training.data.photos import Photos
 from training.data.recording import Recording
 from training.data.sample import Source
+
+log = logging.getLogger("omega")
 
 
 def open_source(data: Data, labels: bool) -> Source:
@@ -23,11 +26,14 @@ def open_source(data: Data, labels: bool) -> Source:
 def _open(data: Data, labels: bool) -> Source:
     path = Path(data.path).expanduser()
     if data.path == "rendered":
+        import torch
         from numba import cuda
 
         from training.data.scenes import Scenes
 
         device = "cuda" if data.device == "auto" and cuda.is_available() else "cpu"
+        if (data.device, device) == ("auto", "cpu") and torch.cuda.is_available():
+            log.warning("rendering on the CPU, which is slow: Numba finds no CUDA toolkit (docs/training.md)")
         return Scenes(Path(data.textures) if data.textures else None, device)
     if (path / "rgb.txt").exists():
         stills = layouts.tum(path)

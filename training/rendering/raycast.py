@@ -19,6 +19,17 @@ TEXELS = 128
 inline = njit(inline="always", fastmath=True, error_model="numpy")
 
 
+@njit(fastmath=True)
+def larger(a: float, b: float) -> float:
+    """Numba 0.68 cannot compile the built-in `max` or `min` for CUDA."""
+    return b if b > a else a
+
+
+@njit(fastmath=True)
+def smaller(a: float, b: float) -> float:
+    return b if b < a else a
+
+
 @inline
 def at(row: np.ndarray, column: int) -> Vector:
     return row[column], row[column + 1], row[column + 2]
@@ -49,7 +60,7 @@ def local(solid: np.ndarray, a: Vector) -> Vector:
 @inline
 def slab(start: float, direction: float, enter: float, leave: float) -> tuple[float, float]:
     rate = 1 / (direction if abs(direction) > 1e-9 else 1e-9)
-    return max(enter, -start * rate - abs(rate)), min(leave, -start * rate + abs(rate))
+    return larger(enter, -start * rate - abs(rate)), smaller(leave, -start * rate + abs(rate))
 
 
 @njit(fastmath=True, error_model="numpy", cache=True)
@@ -76,8 +87,8 @@ def trace(solids: np.ndarray, origin: Vector, direction: Vector, far: float) -> 
             if dot(nearest, nearest) > 1:
                 continue
             half = math.sqrt((1 - dot(nearest, nearest)) / speed)
-            enter, leave = max(enter, middle - half), min(leave, middle + half)
-        if 1e-3 < enter < min(leave, far):
+            enter, leave = larger(enter, middle - half), smaller(leave, middle + half)
+        if 1e-3 < enter < smaller(leave, far):
             far, hit = enter, i
     return far, hit
 
@@ -99,7 +110,7 @@ def surface(solid: np.ndarray, point: Vector) -> tuple[Vector, float, float, flo
     """The normal, texture coordinates, and texture repeats per metre at a point of a solid."""
     x, y, z = local(solid, along(point, at(solid, CENTRE), -1.0))
     hx, hy, hz = at(solid, HALF)
-    if abs(z) > max(abs(x), abs(y)):
+    if abs(z) > larger(abs(x), abs(y)):
         facing, u, v, hu, hv = (0.0, 0.0, z), x, y, hx, hy
     elif abs(x) > abs(y):
         facing, u, v, hu, hv = (x, 0.0, 0.0), y, -z, hy, hz
@@ -111,7 +122,12 @@ def surface(solid: np.ndarray, point: Vector) -> tuple[Vector, float, float, flo
         facing = (0.0, 0.0, z) if abs(z) > 0.999 else (x, y, 0.0)
     normal = along(along((0.0, 0.0, 0.0), at(solid, AXES), facing[0] / hx), at(solid, AXES + 3), facing[1] / hy)
     su, sv = (solid[TILING] * hu, solid[TILING] * hv) if solid[TILING] > 0 else (0.5, 0.5)
-    return unit(along(normal, at(solid, AXES + 6), facing[2] / hz)), u * su + 0.5, v * sv + 0.5, max(su / hu, sv / hv)
+    return (
+        unit(along(normal, at(solid, AXES + 6), facing[2] / hz)),
+        u * su + 0.5,
+        v * sv + 0.5,
+        larger(su / hu, sv / hv),
+    )
 
 
 @njit(fastmath=True, error_model="numpy", cache=True)
@@ -129,7 +145,7 @@ def shade(solids: np.ndarray, view: np.ndarray, mips: np.ndarray, out: np.ndarra
     solid, point = solids[hit], along(at(view, ORIGIN), direction, distance)
     normal, u, v, repeats = surface(solid, point)
     footprint = distance / view[FOCAL] / math.sqrt(abs(dot(normal, direction)) + 0.02) * repeats * TEXELS
-    level = min(max(math.log2(0.8 * footprint), 0.0), 4.99)
+    level = smaller(larger(math.log2(0.8 * footprint), 0.0), 4.99)
     texture = mips[int(solid[TEXTURE])]
     for channel in range(3):
         fine = texel(texture, int(level), u, v, channel)
