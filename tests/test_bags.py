@@ -58,6 +58,15 @@ def test_a_bag_needs_no_metadata(tmp_path, name, options):
         assert_begins_the_recording(frames(bag), 3)
 
 
+def test_a_stray_file_is_no_part_of_a_finished_bag_and_a_missing_one_is_named(tmp_path):
+    bag = write_bag(tmp_path / "bag", FRAMES[:3])
+    shutil.copy(bag / "bag.db3", bag / "copy.db3")
+    assert len(frames(bag)) == 3
+    (bag / "metadata.yaml").write_text("rosbag2_bagfile_information: {relative_file_paths: [bag.db3, bag_1.db3]}")
+    with pytest.raises(OmegaError, match=r"after frame 3 \(bag_1\.db3 is missing"):
+        frames(bag)
+
+
 def test_a_bag_with_two_cameras_asks_which(tmp_path):
     bag = write_bag(tmp_path / "bag", FRAMES[:2], ["/cam/left", "/cam/right"])
     with pytest.raises(OmegaError, match="--topic: /cam/left, /cam/right"):

@@ -120,6 +120,13 @@ def test_what_cannot_be_used_is_refused(tmp_path, text, words):
         read(tmp_path, text)
 
 
+def test_a_rectified_topic_takes_a_files_projection_matrix_if_it_has_one(tmp_path):
+    stereo = OST + "rectification\n0.8 0.6 0\n-0.6 0.8 0\n0 0 1\nprojection\n500 0 320 0\n0 500 240 0\n0 0 1 0\n"
+    lens = read(tmp_path, stereo, source="/left/image_rect")
+    assert (lens.fx, lens.distortion, lens.image_from_camera[0, 1]) == (500, (), pytest.approx(0.6))
+    assert read(tmp_path, stereo, source="/left/image_raw") == read(tmp_path, OST, source="/left/image_rect") == LENS
+
+
 def test_one_of_several_cameras_is_chosen_with_its_mount(tmp_path):
     sources = {"": 517.3, "/right/image_raw/compressed": 400, "cam1": 400, "/left/image_raw": 517.3}
     assert {source: read(tmp_path, KALIBR, source=source).fx for source in sources} == sources

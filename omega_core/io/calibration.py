@@ -14,6 +14,7 @@ import yaml
 from omega_core.errors import OmegaError
 from omega_core.geometry.camera import SYNONYMS, Calibration, from_camera_info, plain
 from omega_core.io.calibration_files import Fields, read_cameras
+from omega_core.io.messages import is_rectified
 from omega_core.io.tables import numbers
 
 log = logging.getLogger("omega")
@@ -21,6 +22,7 @@ log = logging.getLogger("omega")
 NAMES = {
     "matrix": "k|mtx|cameramatrix|intrinsics?(matrix)?",
     "projection": "p|projection(matrix)?",
+    "rectification": "r|rectification(matrix)?",
     "distortion": "d|dist(ortion)?(coef+s?|coefficients|params|parameters)?",
     "size": "size|imagesize|resolution|dim",
     "width": "(image)?width",
@@ -47,7 +49,7 @@ def parse_intrinsics(text: str) -> Calibration:
 def read_calibration(path: str | PathLike[str], source: str = "") -> Calibration:
     """Of a file with several cameras: the one named as `FILE:NAME`, or by `source`, a topic or folder; or the first."""
     with _camera(Path(path), source, logging.INFO) as fields:
-        return _lens(_flat(fields))
+        return _lens(_flat(fields), is_rectified(source))
 
 
 def read_imu_from_camera(path: str | PathLike[str], source: str = "") -> np.ndarray | None:
@@ -124,7 +126,9 @@ def _numbers(value: Any) -> list[float]:
     return [float(number) for row in rows for number in (row if isinstance(row, list) else [row])]
 
 
-def _lens(fields: Fields) -> Calibration:
+def _lens(fields: Fields, rectified: bool) -> Calibration:
+    """For images that are `rectified`, a file with a projection matrix is taken as a CameraInfo would be."""
+
     def take(name: str, *default: float) -> list[float]:
         return _numbers(fields.pop(name)) if name in fields else list(default)
 
@@ -156,7 +160,8 @@ def _lens(fields: Fields) -> Calibration:
         ):
             raise OmegaError(f"'{name}' looks like part of the lens, and is not a field that can be used")
     roi = tuple(region.get(name, 0) for name in ("x_offset", "y_offset", "width", "height"))
-    if (lens := from_camera_info((width, height), k, p, d, model, binning, roi)) is None:
+    ideal = (True, take("rectification")) if rectified and any(p) else (False, [])
+    if (lens := from_camera_info((width, height), k, p, d, model, binning, roi, *ideal)) is None:
         raise OmegaError("it has no valid camera matrix or projection matrix")
     return lens
 

@@ -160,12 +160,15 @@ def _decompress(message: Any, levels: Levels) -> np.ndarray:
 
 
 def decode_calibration(message: Any, image_topic: str) -> Calibration | None:
-    """By convention, a topic whose last name has the word `rect` carries images that are already undistorted."""
-    roi, name = message.roi, base_topic(image_topic).rpartition("/")[2]
+    roi, size = message.roi, (message.width, message.height)
     k, p, d, r = (getattr(message, field) for field in ("kpdr" if hasattr(message, "k") else "KPDR"))  # or ROS 1's
     region, binning = (roi.x_offset, roi.y_offset, roi.width, roi.height), (message.binning_x, message.binning_y)
-    size, rectified = (message.width, message.height), not words(name).isdisjoint(("rect", "rectified", "undistorted"))
-    return from_camera_info(size, k, p, d, message.distortion_model, binning, region, rectified, r)
+    return from_camera_info(size, k, p, d, message.distortion_model, binning, region, is_rectified(image_topic), r)
+
+
+def is_rectified(image_topic: str) -> bool:
+    """By convention, a topic whose last name has the word `rect` carries images that are already undistorted."""
+    return not words(base_topic(image_topic).rpartition("/")[2]).isdisjoint(("rect", "rectified", "undistorted"))
 
 
 def words(name: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""All the files of one bag. They say what they hold, so `metadata.yaml` serves only to tell that some is missing."""
+"""All the files of one bag. They say what they hold, so `metadata.yaml` serves only as a list of them."""
 
 import shutil
 import tempfile
@@ -25,7 +25,8 @@ KINDS: dict[str, type[Part]] = {".mcap": McapPart, ".db3": sqlite.SqlitePart, ".
 
 class Recording:
     def __init__(self, path: Path, files: list[Path]) -> None:
-        self.path = path
+        self.listed = _listed(path)
+        """The files of a recording that was finished properly; else none."""
         self.parts = [KINDS[Path(_bare(file)).suffix.lower()](self._readable(file)) for file in files]
         if not any(part.counts.total() for part in self.parts) and (self.fault or not files):
             raise OmegaError(f"{path} is not a readable bag, or is damaged ({self.fault or 'it has no storage file'})")
@@ -36,15 +37,6 @@ class Recording:
         found = {part.path.name for part in self.parts}
         missing = (f"{name} is missing" for name in self.listed if name not in found)
         return next((f"{part.path.name}: {part.fault}" for part in self.parts if part.fault), next(missing, ""))
-
-    @cached_property
-    def listed(self) -> list[str]:
-        """The files of a recording that was finished properly; else none."""
-        try:
-            about = yaml.safe_load((self.path / "metadata.yaml").read_bytes())["rosbag2_bagfile_information"]
-            return [_bare(Path(name)) for name in about["relative_file_paths"]]
-        except (OSError, yaml.YAMLError, LookupError, TypeError):
-            return []
 
     def messages(self, topic: str) -> Iterator[tuple[Channel, int, bytes]]:
         for part in self.parts:
@@ -79,13 +71,22 @@ def open_recording(path: Path) -> Recording:
     files = [path]
     if path.is_dir():  # a file is removed only once its compressed copy is whole
         found = sorted((file for file in path.iterdir() if is_storage(file)), reverse=True)
-        files = natsorted({_bare(file): file for file in found}.values())
+        named = {_bare(file): file for file in found}
+        files = natsorted([named[name] for name in set(_listed(path)) if name in named] or named.values())
     return _kept(path, tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files), Path.cwd())
 
 
 @lru_cache(1)
 def _kept(path: Path, files: tuple[tuple[Path, int, int], ...], _: Path) -> Recording:
     return Recording(path, [file for file, *_ in files])
+
+
+def _listed(path: Path) -> list[str]:
+    try:
+        about = yaml.safe_load((path / "metadata.yaml").read_bytes())["rosbag2_bagfile_information"]
+        return [_bare(Path(name)) for name in about["relative_file_paths"]]
+    except (OSError, yaml.YAMLError, LookupError, TypeError):
+        return []
 
 
 def is_storage(path: Path) -> bool:
