@@ -17,6 +17,7 @@ from training.trainer import Trainer
 ADAPTERS = {
     "policy": ("training.adapters.policy.train", "clone behaviour from registers and actions"),
     "text": ("training.adapters.text.train", "align the text head with a sentence encoder"),
+    "sky": ("training.sky.train", "train the sky head on a model's frozen encoder"),
 }
 
 

@@ -24,8 +24,8 @@ KINDS: dict[str, type[Part]] = {".mcap": McapPart, ".db3": sqlite.SqlitePart, ".
 
 
 class Recording:
-    def __init__(self, path: Path, files: list[Path]) -> None:
-        self.listed = _listed(path)
+    def __init__(self, path: Path, files: list[Path], listed: tuple[str, ...]) -> None:
+        self.listed = listed
         """The files of a recording that was finished properly; else none."""
         self.parts = [KINDS[Path(_bare(file)).suffix.lower()](self._readable(file)) for file in files]
         if not any(part.counts.total() for part in self.parts) and (self.fault or not files):
@@ -68,25 +68,26 @@ class Recording:
 
 def open_recording(path: Path) -> Recording:
     """The last one is kept, so that all who read a compressed bag share one unpacking."""
-    files = [path]
+    files, listed = [path], _listed(path)
     if path.is_dir():  # a file is removed only once its compressed copy is whole
         found = sorted((file for file in path.iterdir() if is_storage(file)), reverse=True)
         named = {_bare(file): file for file in found}
-        files = natsorted([named[name] for name in set(_listed(path)) if name in named] or named.values())
-    return _kept(path, tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files), Path.cwd())
+        files = natsorted([named[name] for name in set(listed) if name in named] or named.values())
+    states = tuple((file.absolute(), file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+    return _kept(path, states, listed)
 
 
 @lru_cache(1)
-def _kept(path: Path, files: tuple[tuple[Path, int, int], ...], _: Path) -> Recording:
-    return Recording(path, [file for file, *_ in files])
+def _kept(path: Path, states: tuple[tuple[Path, int, int], ...], listed: tuple[str, ...]) -> Recording:
+    return Recording(path, [file for file, *_ in states], listed)
 
 
-def _listed(path: Path) -> list[str]:
+def _listed(path: Path) -> tuple[str, ...]:
     try:
         about = yaml.safe_load((path / "metadata.yaml").read_bytes())["rosbag2_bagfile_information"]
-        return [_bare(Path(name)) for name in about["relative_file_paths"]]
+        return tuple(_bare(Path(name)) for name in about["relative_file_paths"])
     except (OSError, yaml.YAMLError, LookupError, TypeError):
-        return []
+        return ()
 
 
 def is_storage(path: Path) -> bool:
