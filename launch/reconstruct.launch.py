@@ -15,6 +15,7 @@ ARGUMENTS = {
     "camera_info": ("", "CameraInfo topic; by default the image topic's sibling"),
     "odom": ("", "Odometry topic that gives metric scale"),
     "odom_frame": ("", "A fixed frame, such as an arm's base, to take metric scale from /tf; overrides params_file"),
+    "imu": ("", "Imu topic that gives metric scale and up"),
     "depth_hint": ("", "Metric depth topic that gives metric scale"),
     "model": ("", "A name, a file or a Hugging Face repository; overrides params_file"),
     "map_file": ("", "A saved map to start in; overrides params_file"),
@@ -23,6 +24,7 @@ ARGUMENTS = {
     "use_sim_time": ("", "true to follow /clock; overrides params_file"),
     "rviz": ("false", "true to open RViz"),
 }
+TOPICS = ("image", "camera_info", "odom", "imu", "depth_hint")
 RVIZ_TOPICS = ("map", "pointcloud", "path", "pose", "depth/image")
 
 
@@ -44,7 +46,7 @@ def nodes(context: LaunchContext) -> list[Node]:
         name="reconstruct",
         namespace=namespace,
         parameters=[given["params_file"], clock | names],
-        remappings=[(name, given[name]) for name in ("image", "camera_info", "odom", "depth_hint") if name in given],
+        remappings=[(name, given[name]) for name in TOPICS if name in given],
         output="screen",
         on_exit=Shutdown(),
     )

@@ -7,17 +7,17 @@ string DEGRADED=degraded
 string LOST=lost
 string STALE=stale
 string state
-# Why the state is not tracking.
+# Why the state is not tracking. Under tracking: why output is not metric yet, or why a sensor is not used.
 string reason
 
 # A stretch with one origin and one unit. Never compare poses across epochs.
 uint32 epoch
 bool metric
-# odom, depth_hint or camera_height; empty until metric.
+# odom, imu, depth_hint or camera_height; empty until metric.
 string scale_source
-# mount, floor or camera.
+# mount, imu, floor or camera.
 string up_source
-# calibrated, estimated or guessed.
+# calibrated, estimated or guessed. A calibration that the images contradict does not count.
 string intrinsics
 
 # Landmarks that confirm the pose, and their median reprojection error in pixels (-1 with none).

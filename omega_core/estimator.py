@@ -6,20 +6,22 @@ import numpy as np
 
 from omega_core.map.snapshot import Segment, Snapshot
 from omega_core.result import Estimate, State
-from omega_core.tracking import honesty
+from omega_core.tracking import honesty, metres, reckoning
 from omega_core.tracking.config import TRACKING
 from omega_core.tracking.odometer import Odometer
+from omega_core.tracking.sensors import Sensors
 from omega_core.tracking.tracked import TrackedFrame
 
 FOCAL_GUESS = "the focal length is a guess until the camera has moved and turned"
 
 
 class Estimator:
-    def __init__(self, calibrated: bool, epochs: Iterator[int]) -> None:
-        self._calibrated, self._epochs = calibrated, epochs
+    def __init__(self, calibrated: bool, epochs: Iterator[int], sensors: Sensors) -> None:
+        self._calibrated, self._epochs, self._sensors = calibrated, epochs, sensors
         self.segment: int | None = None
         """The one that the camera is in."""
-        self._metric = False
+        self.switches: dict[int, int] = {}
+        """By epoch: how many switches of unit its segment had been through."""
         self.network_fault = ""
         """What was wrong with the network's last answer."""
         self.recovery: TrackedFrame | None = None
@@ -33,10 +35,13 @@ class Estimator:
         """Begin an epoch if the origin or the unit of the last placed frame has changed."""
         if last is not None:
             segment = last.segment_in(snapshot)
-            metric = bool(snapshot.segments[segment].scale_source)
-            if self.segment is not None and (segment, metric) != (self.segment, self._metric):
+            switches = len(snapshot.segments[segment].switches)
+            if self.segment is not None and (segment, switches) != (
+                self.segment,
+                self.switches.get(self.epoch, switches),
+            ):
                 self.new_epoch()
-            self.segment, self._metric = segment, metric
+            self.segment, self.switches[self.epoch] = segment, switches
 
     def follows(self, frame: TrackedFrame, snapshot: Snapshot) -> bool:
         """Whether it has a place in this epoch, if not in a loaded map."""
@@ -44,28 +49,47 @@ class Estimator:
 
     def degraded_reason(self, frame: TrackedFrame, snapshot: Snapshot) -> str:
         """Why the pose of a frame that it follows is not to be steered by; empty if it is."""
-        return self.network_fault or frame.degraded_reason or FOCAL_GUESS * self._is_guessed(snapshot)
+        remark = self._remark(frame, snapshot)
+        return remark.reason * remark.degrades
 
     def estimate(self, frame: TrackedFrame, snapshot: Snapshot, fresh: bool) -> Estimate:
         """`fresh` says that this is the first word on the frame's pose, so that it advances the odometry."""
         guessed = self._is_guessed(snapshot)
         about = Segment() if self.segment is None else snapshot.segments[self.segment]
-        intrinsics = "calibrated" if self._calibrated else "guessed" if guessed else "estimated"
+        intrinsics = (
+            "calibrated" if self._calibrated and not snapshot.contradicted else "guessed" if guessed else "estimated"
+        )
         facts, fit = (about.scale_source, about.up_source, intrinsics), frame.fit
-        if not self.follows(frame, snapshot) or fit is None or snapshot.is_astray(self.segment):
+        carried = fresh and frame.carried_for and frame.segment_in(snapshot) == self.segment
+        if not (carried or self.follows(frame, snapshot)) or snapshot.is_astray(self.segment):
             return Estimate(frame.image.stamp, self.epoch, *self._why_unplaced(frame, snapshot), *facts)
-        unit = np.repeat([frame.zoom_in(snapshot), 1.0], 3)
-        covariance = honesty.covariance(fit) * np.outer(unit, unit)
+        if fit is None:
+            remark = metres.Remark(f"the IMU carries the pose: {self._why_unplaced(frame, snapshot)[1]}", True)
+            covariance, evidence = reckoning.covariance(frame.carried_for), (0, np.nan)
+        else:
+            unit, remark = np.repeat([frame.zoom_in(snapshot), 1.0], 3), self._remark(frame, snapshot)
+            covariance, evidence = honesty.covariance(fit) * np.outer(unit, unit), (fit.landmarks, fit.residual)
         motion = self._odometer.advance(frame, snapshot, covariance) if fresh and about.scale_source else None
-        reason = self.degraded_reason(frame, snapshot)
-        verdict = State.DEGRADED if reason else State.TRACKING, reason
+        verdict = State.DEGRADED if remark.degrades else State.TRACKING, remark.reason
         stamp, pose = frame.image.stamp, frame.pose_in(snapshot)
-        return Estimate(stamp, self.epoch, *verdict, *facts, pose, covariance, fit.landmarks, fit.residual, motion)
+        return Estimate(stamp, self.epoch, *verdict, *facts, pose, covariance, *evidence, motion)
+
+    def _remark(self, frame: TrackedFrame, snapshot: Snapshot) -> metres.Remark:
+        if reason := self.network_fault or frame.degraded_reason or FOCAL_GUESS * self._is_guessed(snapshot):
+            return metres.Remark(reason, True)
+        about = snapshot.segments[frame.segment_in(snapshot)]
+        remark = metres.remark(frame.image, about, snapshot.trust, self._sensors)
+        if snapshot.contradicted and not remark.degrades:
+            found = snapshot.camera.fx / snapshot.calibrated_focal
+            return metres.Remark(f"the calibration is wrong: the images show {found:.2f} times its focal length")
+        return remark
 
     def _is_guessed(self, snapshot: Snapshot) -> bool:
-        return not self._calibrated and snapshot.focal_noise > TRACKING.focal_guessed
+        return (snapshot.contradicted or not self._calibrated) and snapshot.focal_noise > TRACKING.focal_guessed
 
     def _why_unplaced(self, frame: TrackedFrame, snapshot: Snapshot) -> tuple[State, str]:
+        if frame.image.frozen:
+            return State.LOST, "the picture is frozen: it stays the same while the camera moves"
         if frame.image.blank:
             return State.LOST, "the image is blank: is the lens covered, or the light off?"
         if self.network_fault:

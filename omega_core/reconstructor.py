@@ -13,6 +13,7 @@ from omega_core import saved_maps, upright
 from omega_core.dense.refine import refine_depth, with_metres
 from omega_core.errors import OmegaError, first_line
 from omega_core.frame import Frame, View
+from omega_core.geometry.imu import ImuBuffer
 from omega_core.geometry.pose_buffer import PoseBuffer
 from omega_core.hints import DepthHints
 from omega_core.io.images import read_mask
@@ -25,6 +26,7 @@ from omega_core.scheduling import AtOnce
 from omega_core.session import Session
 from omega_core.sessions import Sessions
 from omega_core.settings import Settings
+from omega_core.tracking.sensors import Sensors
 from omega_core.tracking.tracked import FrameDepth, TrackedFrame
 
 
@@ -50,8 +52,7 @@ class Reconstructor:
         self.settings = settings or Settings()
         self._mask = read_mask(Path(self.settings.mask)) if self.settings.mask else None
         self.network = network or Network(self.settings)
-        self.odometry = PoseBuffer()
-        """Add odom_from_camera poses, in metres, to get metric output."""
+        self.sensors = Sensors(camera_height=self.settings.camera_height)
         self.mapping: Executor = AtOnce()
         """Where the mapper runs. `Worker` gives it a thread."""
         self.needs_network = False
@@ -66,7 +67,7 @@ class Reconstructor:
         """Place a frame by its corners, and offer it to the network."""
         session = self.sessions.of(frame)
         view, image = session.offer(next(self._ids), frame, self.needs_network)
-        tracked = session.tracker.track(image, session.snapshot)
+        tracked = session.doubted(session.tracker.track(image, session.snapshot))
         if tracked.is_keyframe:
             self.mapping.submit(session.mapper.add_keyframe, tracked)
         session.note(view, tracked)
@@ -91,9 +92,10 @@ class Reconstructor:
         hint = hint if hint is None else session.rectifier.rectify_depth(hint)
         assert prediction.depth is not None
         keyframe = mapper.add_priors(frame, prediction.depth)
-        if (depth := refine_depth(mapper.snapshot, frame, prediction, session.rectifier.valid_for_network)) is None:
+        valid = mapper.snapshot.unfixed(session.rectifier.valid_for_network)
+        if (depth := refine_depth(mapper.snapshot, frame, prediction, valid)) is None:
             return None
-        mapper.update_scale(keyframe, frame, depth, hint, self.odometry)
+        hint = mapper.update_scale(keyframe, frame, depth, hint)
         depth = with_metres(mapper.snapshot, frame, depth, hint)
         mapper.add_depth(keyframe, frame, depth, prediction.appearance)
         mapper.close_loop(keyframe, frame, depth, prediction.appearance, session.near)
@@ -182,7 +184,7 @@ class Reconstructor:
     def _settle(self, session: Session, view: View, tracked: TrackedFrame) -> TrackedFrame:
         if tracked.is_keyframe:
             self.mapping.submit(session.mapper.add_keyframe, tracked).result()
-        session.frames[view] = tracked
+        session.frames[view] = tracked = session.doubted(tracked)
         session.estimator.follow(session.tracker.last, session.snapshot)
         return tracked
 
@@ -193,12 +195,31 @@ class Reconstructor:
         return self.sessions.current
 
     @property
+    def odometry(self) -> PoseBuffer:
+        """Add odom_from_camera poses, in metres, to get metric output."""
+        return self.sensors.odometry
+
+    @odometry.setter
+    def odometry(self, poses: PoseBuffer) -> None:
+        self.sensors.odometry = poses
+
+    @property
+    def imu(self) -> ImuBuffer:
+        """Set its mount and add its samples, to get metres and up."""
+        return self.sensors.imu
+
+    @imu.setter
+    def imu(self, samples: ImuBuffer) -> None:
+        self.sensors.imu = samples
+
+    @property
     def expects_metres(self) -> bool:
-        return bool(len(self.odometry) or self._hints or self.settings.camera_height)
+        return bool(self.sensors.feel_motion or self._hints or self.settings.camera_height)
 
     def add_depth_hint(self, stamp: int, depth: np.ndarray) -> None:
         """Metric depth, float32 at any size, registered to the camera's image. Holes are zero or NaN."""
         self._hints.add(stamp, depth)
+        self.sensors.hinted = True
 
     def reset(self, loaded: Snapshot | None = None) -> None:
         """Forget everything, or everything but a map to localise in. The next frame begins a new epoch."""
@@ -208,7 +229,9 @@ class Reconstructor:
         self.sessions = Sessions(self._begin)
 
     def _begin(self, frame: Frame) -> Session:
-        session = Session(frame, self.settings, self.network.config, self._mask, self.loaded, self._epochs)
+        session = Session(
+            frame, self.settings, self.network.config, self._mask, self.loaded, self._epochs, self.sensors
+        )
         session.near, self._near = self._near, None
         return session
 

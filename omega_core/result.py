@@ -40,11 +40,11 @@ class Estimate:
     """A stretch with one origin and one unit."""
     state: State
     reason: str
-    """Why the state is not tracking."""
+    """Why the state is not tracking. Under tracking: why output is not metric yet, or a sensor is not used."""
     scale_source: str
-    """`odom`, `depth_hint` or `camera_height`; empty while the unit is arbitrary."""
+    """`odom`, `imu`, `depth_hint` or `camera_height`; empty while the unit is arbitrary."""
     up_source: str
-    """`mount`, `floor` or `camera`."""
+    """`mount`, `imu`, `floor` or `camera`."""
     intrinsics: str
     """`calibrated`, `estimated` or `guessed`."""
     pose: np.ndarray | None = None

@@ -20,8 +20,12 @@ from omega_core.network.window import new_window
 from omega_core.odd_frames import same_camera
 from omega_core.result import Estimate
 from omega_core.settings import Settings
+from omega_core.tracking.agreement import Agreement
 from omega_core.tracking.config import TRACKING
+from omega_core.tracking.flicker import Flicker
+from omega_core.tracking.freezing import Freezing
 from omega_core.tracking.image import Image
+from omega_core.tracking.sensors import Sensors
 from omega_core.tracking.tracked import FrameDepth, TrackedFrame
 from omega_core.tracking.tracker import Tracker
 
@@ -37,7 +41,9 @@ class Session:
         mask: np.ndarray | None,
         loaded: Snapshot | None,
         epochs: Iterator[int],
+        sensors: Sensors | None = None,
     ) -> None:
+        sensors = sensors or Sensors()
         self.settings, self._config, self._first = settings, config, first
         self.rectifier = Rectifier(first.size, first.calibration, config, mask)
         self.calibrated = calibrated = first.calibration is not None
@@ -46,9 +52,10 @@ class Session:
         snapshot = loaded or Snapshot(self.rectifier.camera, math.inf, self.rectifier.camera.fx * calibrated)
         valid = self.rectifier.valid.view(np.uint8)
         usable = cv2.erode(valid, PATCH_MARGIN, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)) > 0
-        self.tracker = Tracker(usable, config.trusted_cameras)
-        self.mapper = Mapper(replace(snapshot, revisits=settings.loop_closure), usable, settings)
-        self.estimator, self.window = Estimator(calibrated, epochs), new_window(settings, config.causal)
+        self.tracker = Tracker(usable, config.trusted_cameras, sensors)
+        self.mapper = Mapper(replace(snapshot, revisits=settings.loop_closure), usable, settings, sensors)
+        self._agreement, self._freezing, self._flicker = Agreement(sensors), Freezing(sensors), Flicker()
+        self.estimator, self.window = Estimator(calibrated, epochs, sensors), new_window(settings, config.causal)
         self.stamps: deque[int] = deque(maxlen=2)
         """Of the last frames."""
         self.frames: WeakKeyDictionary[View, TrackedFrame] = WeakKeyDictionary()
@@ -76,15 +83,24 @@ class Session:
         """Rectify a frame, and let the network start on it."""
         if frame.calibration is not None:
             self.rectifier = self.rectifier.refocused(frame.calibration)
-        rgb = self.rectifier.rectify(frame.image)
+        steady = self._flicker.removed(frame.image, frame.stamp)
+        rgb = shown = self.rectifier.rectify(steady)
         floor, height = frame.floor, self.settings.camera_height
         floor = floor._replace(height=height) if floor and height else floor
         if self.settings.window_rule == "motion":  # a policy's registers must not depend on what is known of up
             self._turn(upright.quarter_turns(floor.up if floor else self._up(), self._turns))
-        view = View(number, frame.stamp, upright.turned(self.rectifier.for_network(rgb), self._turns), self._turns)
+        elif steady is not frame.image:  # nor on which frames showed flicker
+            shown = self.rectifier.rectify(frame.image)
+        view = View(number, frame.stamp, upright.turned(self.rectifier.for_network(shown), self._turns), self._turns)
         self.window.push(view, needs_depth)
         self.stamps.append(frame.stamp)
-        return view, Image.of(number, frame.stamp, rgb, self.rectifier.valid, floor)
+        image = Image.of(number, frame.stamp, rgb, self.rectifier.valid, floor)
+        return view, self._freezing.checked(image, self.tracker.last, self.snapshot.trust)
+
+    def doubted(self, frame: TrackedFrame) -> TrackedFrame:
+        """Degraded if the other sensors contradict it."""
+        reason = self._freezing.doubt(frame.image) or self._agreement.disagreement(frame, self.snapshot)
+        return replace(frame, degraded_reason=reason) if reason else frame
 
     def _up(self) -> np.ndarray | None:
         """In the last placed camera's axes, if a sensor has given it."""

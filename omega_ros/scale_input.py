@@ -1,4 +1,4 @@
-"""The topics that give metric scale: odometry or TF, and depth hints."""
+"""The topics that give metric scale: odometry or TF, an IMU, and depth hints."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,17 +6,24 @@ from typing import Any
 
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, Imu
 from tf2_msgs.msg import TFMessage
 
 from omega_core.errors import OmegaError
+from omega_core.geometry import transforms as tf
 from omega_core.io import messages
+from omega_core.io.imu import decode_imu
 from omega_core.io.kinematics import Kinematics
 from omega_core.reconstructor import Reconstructor
 from omega_ros.complaints import Complaints
 from omega_ros.frames import Frames
+from omega_ros.headers import header
 from omega_ros.matched import MatchedSubscription
+from omega_ros.poses import transform_message
+
+LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class ScaleInput:
@@ -25,40 +32,62 @@ class ScaleInput:
     ) -> None:
         """With an `odom_frame`, the camera's motion comes from `/tf` and not from `odom`."""
         self._node, self._reconstructor, self._frames, self._complain = node, reconstructor, frames, complain
-        self.kinematics = Kinematics(reconstructor.odometry, odom_frame)
-        self._follows_tf = bool(odom_frame)
-        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._static = node.create_subscription(TFMessage, "/tf_static", self._on_static, latched)
+        self.kinematics = Kinematics(reconstructor.odometry, odom_frame, frames.odom.removesuffix("odom") + "optical")
+        self._follows_tf, self._named, self._mounted = bool(odom_frame), "", ("", "")
+        self._optical: Publisher | None = None
+        self._static = node.create_subscription(TFMessage, "/tf_static", self._on_static, LATCHED)
         motion = (TFMessage, "/tf", self._on_moving) if odom_frame else (Odometry, "odom", self._on_odometry)
         self.subscriptions = [
-            self._subscribe(*motion, "odometry", depth=20),
-            self._subscribe(Image, "depth_hint", self._on_hint, "a depth hint", depth=2),
+            self._subscribe(*motion, "odometry", "odom", depth=20),
+            self._subscribe(Imu, "imu", self._on_imu, "the IMU", "imu", depth=400),
+            self._subscribe(Image, "depth_hint", self._on_hint, "a depth hint", "depth_hint", depth=2),
         ]
 
     def close(self) -> None:
         self._node.destroy_subscription(self._static)
+        if self._optical is not None:
+            self._node.destroy_publisher(self._optical)
+        self._reconstructor.sensors.unusable.clear()
+
+    def optical(self, frame_id: str) -> str:
+        """The frame to give output in, for images that name this one."""
+        self._named, optical = frame_id, self.kinematics.optical(frame_id)
+        if optical != frame_id and optical != self._frames.image:
+            self._complain(f"'{frame_id}' has x forward, so output is in '{optical}', which is joined to it", once=True)
+            self._optical = self._optical or self._node.create_publisher(TFMessage, "/tf_static", LATCHED)
+            edge = transform_message(header(0, frame_id), optical, tf.BODY_FROM_OPTICAL)
+            self._optical.publish(TFMessage(transforms=[edge]))
+        return optical
 
     def trouble(self) -> str:
         """Why `odom_frame` gives no motion, or nothing."""
         if not self._follows_tf or not self._frames.image or len(self.kinematics.log):
             return ""
-        return f"nothing on /tf has moved the images' frame '{self._frames.image}' in '{self.kinematics.odom_frame}'"
+        trouble = f"nothing on /tf has moved the images' frame '{self._frames.image}' in '{self.kinematics.odom_frame}'"
+        self._reconstructor.sensors.unusable["odom"] = trouble
+        return trouble
 
     def _subscribe(
-        self, kind: type, topic: str, handle: Callable[[Any], None], what: str, depth: int
+        self, kind: type, topic: str, handle: Callable[[Any], None], what: str, source: str, depth: int
     ) -> MatchedSubscription:
-        callback = partial(self._guarded, handle, what)
+        callback = partial(self._guarded, handle, what, source)
         return MatchedSubscription(self._node, kind, self._node.resolve_topic_name(topic), callback, depth)
 
-    def _guarded(self, handle: Callable[[Any], None], what: str, message: Any) -> None:
+    def _guarded(self, handle: Callable[[Any], None], what: str, source: str, message: Any) -> None:
+        """The status says why a `source` of scale is ignored, until a message of it has been of use."""
+        unusable = self._reconstructor.sensors.unusable
         try:
             handle(message)
+            if source != "odom" or len(self.kinematics.log):
+                unusable.pop(source, None)
         except OmegaError as error:
+            unusable[source] = f"{what} is ignored: {error}"
             self._complain(f"ignored {what}: {error}")
 
     def _on_static(self, message: TFMessage) -> None:
+        self._mounted = "", ""
         for edge in message.transforms:
-            self._guarded(self.kinematics.add_edge, "a static transform", edge)
+            self._guarded(self.kinematics.add_edge, "a static transform", "", edge)
 
     def _on_moving(self, message: TFMessage) -> None:
         self.kinematics.add_moving(message, self._frames.image)
@@ -69,7 +98,14 @@ class ScaleInput:
         if self._frames.image or self._reconstructor.session is not None:
             self.kinematics.add_odometry(message, self._frames.image)
 
+    def _on_imu(self, message: Imu) -> None:
+        imu, frames = self._reconstructor.imu, (message.header.frame_id, self._frames.image)
+        if frames != self._mounted and (self._frames.image or self._reconstructor.session is not None):
+            imu.imu_from_camera, self._mounted = self.kinematics.imu_from_camera(message, self._frames.image), frames
+        if frames == self._mounted:
+            imu.add(messages.stamp_of(message), *decode_imu(message))
+
     def _on_hint(self, message: Image) -> None:
-        if message.header.frame_id != self._frames.image and self._frames.image:
+        if message.header.frame_id not in (self._frames.image, self._named) and self._frames.image:
             raise OmegaError(f"its frame '{message.header.frame_id}' is not the images' frame '{self._frames.image}'")
         self._reconstructor.add_depth_hint(messages.stamp_of(message), messages.decode_depth(message))

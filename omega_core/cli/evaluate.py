@@ -5,12 +5,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from omega_core.cli import options
+from omega_core.cli import options, sensors
 from omega_core.geometry.pose_buffer import PoseBuffer
 from omega_core.io.calibration import read_calibration
 from omega_core.io.tables import read_trajectory
 from omega_core.offline.ablations import like_wheels
 from omega_core.offline.evaluation import Truth, evaluate
+from omega_core.offline.metric_scores import metric_scores
 from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
 
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scale = parser.add_mutually_exclusive_group()
     scale.add_argument("--odometry", type=Path, metavar="FILE", help="the camera's poses in metres, in TUM format")
     scale.add_argument("--wheel-odometry", action="store_true", help="ground truth, degraded as wheels would")
+    sensors.add_imu(parser)
     options.add_settings(parser, options.NETWORK | options.PIPELINE)
 
 
@@ -32,13 +34,16 @@ def run(args: argparse.Namespace) -> None:
     calibration = options.calibration(args) or (
         read_calibration(own) if own.exists() and not args.uncalibrated else None
     )
+    imu = sensors.imu_from_file(args)
     reconstructor = Reconstructor(options.settings(args))
+    reconstructor.imu = imu
     if args.odometry:
         reconstructor.odometry = PoseBuffer.of(*read_trajectory(args.odometry))
     elif args.wheel_odometry:
         reconstructor.odometry = PoseBuffer.of(truth.stamps, like_wheels(truth.poses))
     ablate = ("network_alone",) if args.quick else ("network_alone", "tracks_alone")
-    scores = evaluate(args.sequence, truth, Run(reconstructor), calibration, options.progress, ablate)
+    scores = evaluate(args.sequence, truth, playback := Run(reconstructor), calibration, options.progress, ablate)
+    scores |= metric_scores(playback, truth)
     print(json.dumps(scores, indent=1) if args.json else "\n".join(_lines(scores)))
 
 
@@ -56,10 +61,14 @@ def _lines(scores: dict[str, Any]) -> list[str]:
     ]
     if "worst_tracking" in scores:
         lines.append(f"worst error of a tracking frame, each piece aligned alone: {scores['worst_tracking']:.4f} m")
+    if "unscaled_error" in scores:
+        lines.append(f"metric after {scores['metric_after']:.1f} s, with up {scores['up_error']:.2f}° off")
+        lines.append(f"live error with no scale fitted: {scores['unscaled_error']:.4f} m")
     shares = {
         "tracking_within_3_percent": "tracking frames within 3% of the path's length, each piece aligned alone",
         "within_two_sigma": "frame-to-frame errors within two stated sigmas",
         "scale_error": "error of the metric scale",
+        "final_scale_error": "the same after the last adjustment",
         "depth_coverage": "measured pixels that have depth",
     }
     lines += [f"{about}: {scores[name]:.1%}" for name, about in shares.items() if name in scores]

@@ -57,6 +57,15 @@ def to_step(rigid: np.ndarray) -> np.ndarray:
     return np.concatenate([rigid[..., :3, 3], turn], -1)
 
 
+def rotation(vector: np.ndarray) -> np.ndarray:
+    """(..., 3, 3) from rotation vectors."""
+    return from_step(np.concatenate([vector, vector], -1))[..., :3, :3]
+
+
+def rotation_vector(linear: np.ndarray) -> np.ndarray:
+    return to_step(compose(linear, linear[..., 0]))[..., 3:]
+
+
 def tidied(rigid: np.ndarray) -> np.ndarray:
     """Without the rounding errors that a long chain of products would let grow."""
     rotation = rigid[:3, :3]

@@ -1,5 +1,6 @@
 """Keyframes, what is stored against them, and what is left of those that were dropped."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.cloud import Cloud
 from omega_core.geometry.floor import Floor
+from omega_core.geometry.imu import Preintegrated
 from omega_core.map.config import MAP
 from omega_core.map.depth import KeyframeDepth
 
@@ -21,6 +23,30 @@ class Anchored:
     keyframe: int
     local: np.ndarray
     """The similarity from the camera, in the map's unit of the time, to the keyframe."""
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """What the IMU felt on the way to a keyframe."""
+
+    start: int
+    """The keyframe before."""
+    felt: Preintegrated
+    delay: int
+    """Nanoseconds that were added to both stamps."""
+    lever: np.ndarray
+    """Where the IMU is in the camera's frame, in metres."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inertial:
+    """The IMU's state at a keyframe, in that keyframe's own axes and unit."""
+
+    biases: np.ndarray
+    velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    up: np.ndarray | None = None
+    """None until the motion has shown the velocity and the scale."""
+    span: Span | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +75,11 @@ class Keyframe:
     """In metres, by the mount or the camera's height."""
     odometry: np.ndarray | None = None
     """odom_from_camera, in metres."""
-    log_metres: float = np.nan
-    """Log of metres per unit of the keyframe, from a depth hint or the floor."""
+    slack: float = 0.0
+    """Metres or radians by which that may be off, because odometry came seldom."""
+    inertial: Inertial | None = None
+    log_metres: dict[str, float] = field(default_factory=dict)
+    """Log of metres per unit of the keyframe, by `depth_hint` and by `camera_height`."""
 
     def __post_init__(self) -> None:
         self.pose.flags.writeable = self.seen.flags.writeable = False
@@ -95,6 +124,13 @@ class Remnant:
     """Of each of `ids`, so that what was stored against them still has a place."""
     cloud: Cloud
     range: float
+
+
+def up_by_imu(keyframes: Sequence[Keyframe]) -> np.ndarray | None:
+    """In the map, by the newest of these keyframes to which an IMU has been fitted."""
+    known = [(k.id, k.pose, k.inertial.up) for k in keyframes if k.inertial and k.inertial.up is not None]
+    _, pose, up = max(known, key=lambda each: each[0], default=(0, None, None))
+    return None if pose is None else pose[:3, :3] @ up
 
 
 def separation(a_from_b: np.ndarray, depth: float) -> np.ndarray:

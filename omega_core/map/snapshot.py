@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from omega_core.errors import OmegaError
@@ -12,6 +13,7 @@ from omega_core.geometry.camera import Pinhole
 from omega_core.map.config import MAP
 from omega_core.map.keyframe import Anchored, Keyframe, Remnant, separation
 from omega_core.map.landmarks import Landmarks, among
+from omega_core.map.trust import Trust
 
 SAME_FOCAL = 0.03
 """Share by which a camera's focal length may differ from its map's: an autofocus moves it by less."""
@@ -24,8 +26,8 @@ class Segment:
     scale_source: str = ""
     """What made it metric; empty while its unit is arbitrary."""
     up_source: str = "camera"
-    metric_from_before: np.ndarray = field(default_factory=lambda: np.eye(4))
-    """The similarity by which it was switched to metres."""
+    switches: tuple[np.ndarray, ...] = ()
+    """The similarity by which it was switched to metres, and any by which a better source has overruled that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,11 @@ class Snapshot:
     remnants: tuple[Remnant, ...] = ()
     revisits: bool = True
     """Whether keyframes from earlier visits are used again. A loaded map's always are."""
+    fixed: np.ndarray | None = None
+    """The pixels of the view that show something fixed to the camera, if any do."""
+    focal_pull: float = 0.0
+    """By how much the last adjustment's images alone would have changed the log focal length, where clearly so."""
+    trust: Trust = field(default_factory=Trust)
     version: int = 0
 
     def require(self, camera: Pinhole, calibrated: bool) -> None:
@@ -55,6 +62,17 @@ class Snapshot:
         focal = self.calibrated_focal or self.camera.fx
         if camera.size != self.camera.size or (calibrated and abs(camera.fx / focal - 1) > SAME_FOCAL):
             raise OmegaError("the loaded map was made with another camera or calibration: load another, or reset")
+
+    @property
+    def contradicted(self) -> bool:
+        """Whether the images have shown the calibration's focal length to be wrong."""
+        return bool(self.calibrated_focal and abs(np.log(self.camera.fx / self.calibrated_focal)) > MAP.contradicting)
+
+    def unfixed(self, usable: np.ndarray) -> np.ndarray:
+        """A mask of the view at any size, without what is fixed to the camera."""
+        if self.fixed is None:
+            return usable
+        return usable & (cv2.resize(self.fixed.view(np.uint8), usable.shape[::-1], None, 0, 0, cv2.INTER_NEAREST) == 0)
 
     def knows(self, keyframe: int) -> bool:
         """Whether it is, or ever was, in this map."""

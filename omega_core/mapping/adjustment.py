@@ -1,10 +1,12 @@
 """Which keyframes are adjusted together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from omega_core.geometry import transforms as tf
+from omega_core.map.config import MAP
 from omega_core.map.keyframe import Keyframe
 from omega_core.map.snapshot import Snapshot, held_by, shared
 from omega_core.mapping import edits
@@ -25,8 +27,16 @@ def around(snapshot: Snapshot, keyframe: Keyframe) -> Snapshot:
 def with_focal(snapshot: Snapshot, segment: int) -> Snapshot:
     """The newest keyframes, and the focal length."""
     members, count = snapshot.members(segment), MAPPING.focal_keyframes
-    steps = MAPPING.steps if snapshot.calibrated_focal else MAPPING.focal_steps
+    steps = MAPPING.steps if snapshot.calibrated_focal and not snapshot.contradicted else MAPPING.focal_steps
     return _adjusted(snapshot, members[-count:], members[-count - MAPPING.held : -count], steps, True)
+
+
+def recalibrated(snapshot: Snapshot, segment: int) -> Snapshot:
+    """With the focal length that the images alone give, if that clearly contradicts the calibration."""
+    free = with_focal(replace(snapshot, calibrated_focal=0.0, focal_noise=np.inf), segment)
+    free = replace(free, calibrated_focal=snapshot.calibrated_focal)
+    change = abs(np.log(free.camera.fx / snapshot.calibrated_focal)) - MAP.contradicting
+    return free if change > MAPPING.clear_pull * free.focal_noise else snapshot
 
 
 def everything(snapshot: Snapshot) -> Snapshot:
@@ -63,15 +73,23 @@ def _adjusted(
         tied[rows] = True
     if not moving:
         return snapshot
-    adjusted = Bundle(snapshot, moving, still, focal).adjusted(steps)
+    bundle = Bundle(snapshot, moving, still, focal)
+    adjusted = bundle.adjusted(steps)
     whole = len(still) == 1 and len(snapshot.members(still[0].segment)) == len(moving) + 1 and not still[0].frozen
-    return _in_the_same_unit(adjusted, still[0], moving) if whole else adjusted
+    return _in_the_same_unit(adjusted, still[0], moving, bundle.motion.knows_metres) if whole else adjusted
 
 
-def _in_the_same_unit(snapshot: Snapshot, held: Keyframe, before: Sequence[Keyframe]) -> Snapshot:
-    """One held keyframe leaves the unit to its depth. Once there is a path, the poses already given out count more."""
+def _in_the_same_unit(snapshot: Snapshot, held: Keyframe, before: Sequence[Keyframe], sensed: bool) -> Snapshot:
+    """One held keyframe leaves the unit to its depth. Once there is a path, the poses already given out count more.
+
+    If the unit was `sensed`, it stays as it came out, and what is stored against the keyframes follows it.
+    """
     centre, inertia = held.pose[:3, 3], (MAPPING.path_for_unit * held.scene_depth) ** 2
     old = np.array([keyframe.pose[:3, 3] for keyframe in before]) - centre
     new = snapshot.poses(np.array([keyframe.id for keyframe in before]))[:, :3, 3] - centre
     factor = np.sqrt(((old**2).sum() + inertia) / ((new**2).sum() + inertia))
+    if sensed:
+        return edits.with_keyframes(
+            snapshot, (replace(k, zoom=k.zoom / factor) for k in snapshot.members(held.segment))
+        )
     return edits.moved(snapshot, snapshot.members(held.segment), tf.compose(factor * np.eye(3), (1 - factor) * centre))

@@ -10,6 +10,7 @@ from omega_core.map.landmarks import among
 from omega_core.map.snapshot import Snapshot, held_by
 from omega_core.mapping import edits
 from omega_core.mapping.config import MAPPING
+from omega_core.mapping.motion import MotionResiduals
 from omega_core.mapping.residuals import OWN, Residuals, Unknowns
 from omega_core.mapping.schur import HELD, Prior, Schur
 from omega_core.tracking.config import TRACKING
@@ -26,12 +27,14 @@ class Bundle:
         self.landmark = self.ids.searchsorted(seen["id"])
         self.schur = Schur(self.landmark, np.array([np.count_nonzero(used) for used in self.used]))
         self.residuals = Residuals(snapshot, self.keyframes, seen, self.schur.viewer, self.landmark)
+        self.motion = MotionResiduals(snapshot, self.keyframes, self.free)
 
     def adjusted(self, steps: int) -> Snapshot:
         now, starts = Unknowns.of(self.snapshot, self.keyframes, self.ids), self.schur.starts
         for _ in range(steps):
-            linear = self.residuals.linearised(now, starts[self.free])
-            step = self.schur.step(linear, self._rays(now), self._own_prior(now), self._shared_prior(now))
+            linear, links = self.residuals.linearised(now, starts[self.free]), self.motion.linearised(now.poses)
+            step = self.schur.step(linear, self._rays(now), self._own_prior(now), self._shared_prior(now), links)
+            self.motion.step(step.more)
             now = now.stepped(step.own, step.shared, step.moves)
         if not (np.isfinite(now.points).all() and np.isfinite(now.poses).all()):
             return self.snapshot
@@ -50,6 +53,7 @@ class Bundle:
             readout=now.readout,
             readout_noise=max(float(step.shared_noise[2:].max()), MAPPING.least_readout_noise),
             focal_noise=min(self.snapshot.focal_noise, float(step.shared_noise[0]) if self.focal else np.inf),
+            focal_pull=step.pull[0] * (abs(step.pull[0]) > MAPPING.clear_pull * step.pull[1]),
             depth_noise=self._depth_noise(now, errors[:, 2], ~wrong),
         )
 
@@ -76,7 +80,7 @@ class Bundle:
     def _shared_prior(self, now: Unknowns) -> Prior:
         """A calibration's focal length is a prior too, a tight one. Its distortion is taken as it is."""
         given, camera, lens, strain = self.snapshot.calibrated_focal, now.camera, (HELD, HELD), (0.0, 0.0)
-        if self.focal and given:
+        if self.focal and given and not self.snapshot.contradicted:
             lens, strain = (MAPPING.calibration_noise**-2, HELD), (np.log(camera.fx / given), 0.0)
         elif self.focal:
             lens, strain = (MAPPING.focal_noise**-2, MAPPING.radial_noise**-2), (0.0, camera.radial)

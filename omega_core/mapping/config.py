@@ -22,6 +22,36 @@ class MappingConfig:
     passing: int = 60
     """Keyframes of its own that a run keeps, to follow the camera by, while it only localises in a loaded map."""
 
+    # What does not move with the world
+    mover_miss: tuple[float, float, float] = (2.0, 3.0, 0.3)
+    """By which a still corner may miss its epipolar line: pixels, plus multiples of the landmarks' median and of its
+    parallax..."""
+    nearer: float = 4.0
+    """...between infinity and this many times nearer than its neighbours."""
+    fewest_moving: int = 12
+    """Corners. Fewer are failures of the flow, or too few to drag a pose."""
+    mover_neighbours: int = 8
+    mover_share: float = 0.45
+    """Of those around a corner. With so many moving it is left out, and with half as many if it moves too."""
+    fixed_texture: float = 2.0
+    """Grey levels per pixel, at half size, from which a surface can be seen to stay or to move."""
+    fixed_likeness: float = 0.9
+    """Correlation at the same pixels of two keyframes, above which it has stayed..."""
+    fixed_margin: float = 0.3
+    """...if that beats by this much what the camera's motion explains..."""
+    fixed_depths: tuple[float, ...] = (8.0, 2.5, 1.4, 1.0, 0.65, 0.4)
+    """...at these shares of the scene's depth."""
+    fixed_proven: float = 0.25
+    """Share of a cluster of pixels that have stayed, of which that must hold."""
+    changed_likeness: float = 0.5
+    fixed_votes: tuple[int, int] = (3, 5)
+    """Keyframes that make a pixel fixed, and the most that it remembers."""
+    fixed_areas: tuple[float, float] = (0.002, 0.03)
+    """Shares of the view: the least that is masked, and what one keyframe is enough for."""
+    calm_shade: float = 8.0
+    calm: int = 5
+    """Keyframes for which a bare surface must keep its shade within so many grey levels, to belong to a fixed part."""
+
     # Bundle adjustment
     correlated: float = 3.0
     """A prior's noise over the network's measured error, since neighbouring landmarks err together."""
@@ -75,6 +105,10 @@ class MappingConfig:
     """Of the radial distortion. A wide lens has about -0.3."""
     calibration_noise: float = 0.015
     """Of a calibration's log focal length. Real ones are off by this much, which doubles the drift of a drive."""
+    clear_pull: float = 6.0
+    """Standard deviations by which the images must contradict it, for it to be dropped. Driving straight gives 3."""
+    first_trial: int = 3
+    """Keyframes, from which they may."""
     focal_keyframes: int = 40
     """That move with the focal length, because held ones would hold the old one in place too."""
     focal_steps: int = 6
@@ -113,22 +147,85 @@ class MappingConfig:
     """The newest keyframes, which have a say in the scale."""
     sure_scale: float = 0.045
     """Standard error of log scale at which output becomes metric."""
-    scale_drift: float = 0.015
-    """Of log scale, that is then corrected."""
+    scale_miss: float = 0.2
+    """Of log scale, by which two sources may differ beyond their noise, and still agree."""
+    lasting: int = 8
+    """Readings, of those polled, by which one source overrules the scale that it gave before."""
     depth_reading_noise: float = 0.04
     """Of one reading of log scale from a hint or the floor."""
-    wheel_reading_noise: float = 0.03
-    """Of one from odometry over a long baseline."""
-    baseline_keyframes: int = 8
-    """How far back that baseline may begin."""
-    least_baseline: tuple[float, float] = (0.05, 0.02)
-    """As a share of the scene's depth, and in metres. There is none at rest or while turning on the spot."""
-    position_noise: tuple[float, float] = (0.003, 0.003)
-    """At the ends of a baseline, in the same units."""
-    slip: float = math.radians(10)
-    """By which odometry may have turned otherwise than the camera, and still be read."""
+    hint_miss: float = 0.3
+    """Of log scale, by which one such reading may differ from a metric map, and still count."""
+    hint_range: tuple[float, float] = (0.05, 120.0)
+    """Metres, of a hint's median. Millimetres taken for metres, or the reverse, fall outside."""
+    up_reading_noise: float = math.radians(1)
+    lean: float = math.radians(0.3)
+    """Of the map, that is then corrected."""
+    pose_noise: tuple[float, float] = (0.0001, 0.0003)
+    """Between two adjusted keyframes: as a share of the scene's depth, and in radians..."""
+    step_noise: float = 0.002
+    """...and as a share of the step."""
+    robust_link: float = 2.0
+    """Standard deviations at which a step of the wheels or of the IMU counts half."""
+
+    # Wheels
+    wheel_reading_noise: float = 0.02
+    """Of one reading of log scale, however long its step."""
+    wheel_noise: tuple[float, float] = (0.002, 0.003)
+    """Metres and radians, of any step: stamps and the mount are not exact."""
+    wheel_walk: tuple[float, float] = (0.01, 0.02)
+    """What is added over a metre, and over a metre or a radian."""
+    least_baseline: tuple[float, float] = (0.02, 0.01)
+    """Of a step that is read, as a share of the scene's depth and in metres."""
+    sparse_reach: int = 3
+    """Keyframes that a step spans when odometry comes seldom."""
     same_course: float = 0.9
-    """Cosine between odometry's steps and the camera's, for its up to be believed."""
+    """Cosine between odometry's steps and the camera's, if they have the same axes."""
+
+    # The IMU. Its noise is that of a cheap one, shaken by motors.
+    gyro_noise: float = 3e-4
+    """Radians over a second..."""
+    gyro_gain_noise: float = 0.002
+    """...and as a share of the turn."""
+    accelerometer_noise: float = 0.01
+    """Metres per second over a second."""
+    bias_noise: tuple[float, float] = (0.1, 0.2)
+    """Of each one's bias, before any image: rad/s and m/s²."""
+    bias_walk: tuple[float, float] = (1e-4, 2e-3)
+    """The same over a second."""
+    unseen_turn: float = 1.0
+    """Radians, by the square of the seconds in a gap between samples..."""
+    unseen_push: float = 10.0
+    """...and metres per second."""
+    inertial_hold: tuple[float, ...] = (100.0, 0.002, 0.03, 0.005, 1e-6)
+    """How far a bundle may move what the last fit found: velocities, each bias, the tilt and the unit."""
+    delay_noise: float = 0.03
+    """Seconds between the IMU's stamps and the camera's, before any image..."""
+    longest_delay: float = 0.2
+    """...and at most."""
+    largest_bias: float = 0.25
+    """Of a gyro, in rad/s. More would let a steady turn about a wrong axis pass."""
+    longest_span: float = 5.0
+    """Seconds between two keyframes, beyond which the IMU says nothing useful."""
+    stale_span: tuple[float, float] = (0.001, 0.005)
+    """Seconds of delay, and radians of bias, by which a span may be out before it is added up again."""
+    fitted: int = 100
+    """The newest keyframes, to which it is fitted."""
+    fewest_spans: int = 4
+    least_travel: float = 0.06
+    """Share of the scene's depth. Before that, parallax has not tied the landmarks' depths to the path."""
+    gyro_miss: tuple[float, float] = (0.002, 0.1)
+    """Radians, and share of the turn, by which it may miss a step beyond its noise..."""
+    gyro_agreeing: float = 0.7
+    """...in all but this share of the steps."""
+    gravity_miss: float = 0.3
+    """Share of gravity by which the mean acceleration may differ from it."""
+    largest_misfit: float = 10.0
+    """Standard deviations by which a fit's steps may miss, typically."""
+    scene_metres: tuple[float, float] = (0.1, 200.0)
+    """The depths that a scene may have."""
+    clear_scale: float = 0.15
+    """Standard error of log scale, at which a fit's velocities and sign mean something."""
+    sure_up: float = math.radians(3)
 
 
 MAPPING = MappingConfig()

@@ -12,7 +12,7 @@ from omega_core.geometry.camera import Pinhole
 from omega_core.map.keyframe import BEND, Keyframe, bend_basis, separation
 from omega_core.map.landmarks import LANDMARK, sightings
 from omega_core.map.snapshot import Snapshot, held_by
-from omega_core.mapping import edits
+from omega_core.mapping import edits, screening
 from omega_core.mapping.config import MAPPING
 from omega_core.tracking import corners, patches
 from omega_core.tracking.tracked import TrackedFrame
@@ -33,6 +33,11 @@ def with_keyframe(snapshot: Snapshot, frame: TrackedFrame, usable: np.ndarray) -
     if len(seen) >= 3 and len(found):
         known = tf.apply(tf.invert(pose), snapshot.landmarks.points(seen["id"]))[:, 2]
         depth = np.median(known[cKDTree(seen["pixel"]).query(found, 3)[1]], axis=1)
+        if frame.earlier and snapshot.segment_of(frame.earlier[1]) == segment:
+            points = snapshot.camera.rays(np.concatenate([found, seen["pixel"]])) * np.append(depth, known)[:, None]
+            step = tf.invert(snapshot.pose(frame.earlier[1])) @ pose
+            still = ~screening.on_movers(snapshot.camera, image.grey, frame.earlier[0], step, points, len(found))
+            found, depth = found[still], depth[still]
     keyframe = Keyframe(
         image.id, image.stamp, pose, seen, fit.scene_depth, segment, zoom, twist=fit.twist, floor=image.floor
     )

@@ -12,7 +12,7 @@ from omega_core.map.keyframe import Keyframe, separation
 from omega_core.map.snapshot import Snapshot, held_by, shared
 from omega_core.mapping import edits, pose_graph
 from omega_core.mapping.config import MAPPING
-from omega_core.mapping.readings import readings
+from omega_core.mapping.scale import believed
 from omega_core.tracking import matching, recovery
 from omega_core.tracking.config import TRACKING
 from omega_core.tracking.image import Image
@@ -58,8 +58,7 @@ def _closed_at(old: Keyframe, verifier: Verifier, keyframe: Keyframe, image: Ima
         snapshot = _joined(edits.moved(snapshot, members, correction), keyframe.segment, old.segment)
     elif _plausible([other for other in members if old.id <= other.id <= keyframe.id], correction):
         link = pose_graph.Link(old.id, keyframe.id, tf.invert(old.similarity) @ correction @ keyframe.similarity)
-        scales = readings(members) if snapshot.segments[old.segment].scale_source else None
-        snapshot = pose_graph.relaxed(snapshot, old.segment, link, scales)
+        snapshot = pose_graph.relaxed(snapshot, old.segment, link, believed(snapshot, old.segment))
     else:
         return snapshot
     snapshot = _linked(snapshot, snapshot.keyframes[keyframe.id], fit.seen) if image.id == keyframe.id else snapshot

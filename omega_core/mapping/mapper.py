@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from omega_core.geometry.pose_buffer import PoseBuffer
+from omega_core.map.config import MAP
+from omega_core.map.keyframe import Keyframe
 from omega_core.map.snapshot import Snapshot
-from omega_core.mapping import adjustment, depths, eviction, keyframes, loops
+from omega_core.mapping import adjustment, depths, eviction, imu_fit, keyframes, loops, scale, wheels
 from omega_core.mapping.config import MAPPING
-from omega_core.mapping.scale import MetricScale
+from omega_core.mapping.fixed import FixedParts
 from omega_core.network.prediction import Prediction
 from omega_core.settings import Settings
 from omega_core.stamps import SECOND
+from omega_core.tracking.sensors import Sensors
 from omega_core.tracking.tracked import FrameDepth, TrackedFrame
 from omega_core.tracking.verify import Verifier
 
@@ -25,11 +27,11 @@ PLAUSIBLE_VIEW = np.radians([15, 140])
 class Mapper:
     """One thread at a time may write. Any may read `snapshot`, which a write replaces whole or not at all."""
 
-    def __init__(self, snapshot: Snapshot, usable: np.ndarray, settings: Settings) -> None:
+    def __init__(self, snapshot: Snapshot, usable: np.ndarray, settings: Settings, sensors: Sensors) -> None:
         self._snapshot, self._usable, self._settings = snapshot, usable, settings
-        self._scale = MetricScale(settings.camera_height)
+        self._sensors, self._scale = sensors, scale.MetricScale(settings.camera_height)
         self._unadjusted: int | None = None
-        self._sought = 0
+        self._sought, self._trial_due, self._fixed = 0, MAPPING.first_trial, FixedParts()
         self._focal_due = (MAPPING.free if snapshot.calibrated_focal else 3) if snapshot.focal_noise else math.inf
 
     @property
@@ -42,7 +44,7 @@ class Mapper:
         if frame.fit is None or frame.is_keyframe or keyframes.awaiting_depth(snapshot, frame):
             return True
         keyframe = snapshot.keyframes.get(frame.place_in(snapshot).keyframe)
-        return keyframe is not None and self._scale.could_measure(keyframe, frame, hinted)
+        return keyframe is not None and bool(self._scale.unread(keyframe, frame, hinted))
 
     def guess_focal(self, prediction: Prediction) -> None:
         """With no calibration and no keyframe yet, take the network's field of view."""
@@ -53,7 +55,8 @@ class Mapper:
             self._write(replace(snapshot, camera=camera.zoomed(float(focal / camera.fx))))
 
     def add_keyframe(self, frame: TrackedFrame) -> None:
-        self._write(keyframes.with_keyframe(self._snapshot, frame, self._usable))
+        self._write(keyframes.with_keyframe(self._snapshot, frame, self._snapshot.unfixed(self._usable)))
+        self._write(self._fixed.updated(self._snapshot, frame))
         overdue, self._unadjusted = self._unadjusted, frame.image.id
         if overdue is not None:  # the network is slower than keyframes come
             self._adjust(frame.image.id)
@@ -87,16 +90,26 @@ class Mapper:
         due = snapshot.is_astray(keyframe.segment) and abs(stamp - self._sought) > MAPPING.seek_interval * SECOND
         if grown is not None or due:
             self._sought = stamp
-            self._write(loops.closed(Verifier(snapshot, self._usable), keyframe, frame.image, depth, appearance, near))
+            verifier = Verifier(snapshot, snapshot.unfixed(self._usable))
+            self._write(loops.closed(verifier, keyframe, frame.image, depth, appearance, near))
 
     def update_scale(
-        self, grown: int | None, frame: TrackedFrame, depth: FrameDepth, hint: np.ndarray | None, odometry: PoseBuffer
-    ) -> None:
+        self, grown: int | None, frame: TrackedFrame, depth: FrameDepth, hint: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Returns the hint, unless it is not to be believed."""
         snapshot = self._snapshot
         if keyframe := snapshot.keyframes.get(depth.place.keyframe if grown is None else grown):
             measured = self._scale.measured(snapshot, keyframe, frame, depth, hint)
             if measured is not snapshot or grown is not None:
-                self._write(self._scale.updated(measured, keyframe.segment, odometry))
+                self._write(measured)
+                imu, level = self._fit_sensors(keyframe.segment), self._sensors.odometry.up is not None
+                self._write(self._scale.updated(self._snapshot, keyframe.segment, imu, level))
+        if hint is None:
+            return None
+        snapshot, fault = self._snapshot, scale.hint_miss(self._snapshot, depth, hint)
+        if fault or snapshot.trust.hint_fault:
+            self._write(replace(snapshot, trust=replace(snapshot.trust, hint_fault=fault, hinted_at=frame.image.stamp)))
+        return None if fault or not snapshot.trust.believes("depth_hint") else hint
 
     def evict(self, in_use: int) -> None:
         """Keep within `max_keyframes` by dropping the oldest tenth, but for the keyframe `in_use`."""
@@ -111,19 +124,58 @@ class Mapper:
 
     def adjust_all(self) -> None:
         self._write(adjustment.everything(self._snapshot))
-        for segment in range(len(self._snapshot.segments)):
-            self._write(self._scale.corrected(self._snapshot, segment))
+        trust = self._snapshot.trust
+        for segment in () if trust.odometry_axes or trust.biases[3:].any() else range(len(self._snapshot.segments)):
+            self._write(self._scale.corrected(self._snapshot, segment, None))  # no residual has held its scale
         self._write(depths.remeasured(self._snapshot))
 
+    def _sense(self, segment: int, count: int) -> list[Keyframe]:
+        """Give a segment's newest keyframes what the wheels and the IMU have measured, and return them."""
+        if len(self._sensors.odometry):
+            recent = self._snapshot.members(segment)[-MAPPING.polled :]
+            self._write(wheels.with_odometry(self._snapshot, recent, self._sensors.odometry))
+        if len(self._sensors.imu):
+            self._write(imu_fit.with_spans(self._snapshot, self._snapshot.members(segment)[-count:], self._sensors.imu))
+        return self._snapshot.members(segment)[-count:]
+
+    def _fit_sensors(self, segment: int) -> imu_fit.ImuFit | None:
+        """Check them against the newest keyframes."""
+        recent, trust = self._sense(segment, MAPPING.fitted), self._snapshot.trust
+        if (axes := wheels.same_axes(recent)) is not None:
+            trust = replace(trust, odometry_axes=axes)
+        trust = imu_fit.gyro_checked(recent, trust)
+        self._write(replace(self._snapshot, trust=trust))
+        if not trust.gyro:
+            return None
+        recent = self._sense(segment, MAPPING.fitted)
+        snapshot, fit = imu_fit.aligned(self._snapshot, recent, bool(self._snapshot.segments[segment].scale_source))
+        self._write(snapshot)
+        return fit
+
     def _adjust(self, number: int) -> None:
+        self._sense(self._snapshot.keyframes[number].segment, MAPPING.awaiting)
         keyframe = self._snapshot.keyframes[number]
         count = len(self._snapshot.members(keyframe.segment))
         if count < self._focal_due:
             self._write(adjustment.around(self._snapshot, keyframe))
-            return
-        self._write(adjustment.with_focal(self._snapshot, keyframe.segment))
-        settled = self._snapshot.focal_noise < MAPPING.focal_known and count >= MAPPING.focal_keyframes
-        interval = count if self._snapshot.calibrated_focal else min(max(1, count // 3), MAPPING.focal_interval)
+        else:
+            self._write(adjustment.with_focal(self._snapshot, keyframe.segment))
+            self._plan_focal(count)
+        snapshot = self._snapshot
+        suspect = (
+            snapshot.calibrated_focal and snapshot.focal_noise and abs(snapshot.focal_pull) > MAP.contradicting / 2
+        )
+        if suspect and not snapshot.contradicted and count >= self._trial_due:
+            self._write(adjustment.recalibrated(snapshot, keyframe.segment))
+            self._trial_due = count + max(1, count // 2)
+            if self._snapshot.contradicted:
+                self._plan_focal(count)
+
+    def _plan_focal(self, count: int) -> None:
+        snapshot = self._snapshot
+        settled = snapshot.focal_noise < MAPPING.focal_known and count >= MAPPING.focal_keyframes
+        calibrated = snapshot.calibrated_focal and not snapshot.contradicted
+        interval = count if calibrated else min(max(1, count // 3), MAPPING.focal_interval)
         self._focal_due = math.inf if settled else count + interval
 
     def _write(self, snapshot: Snapshot) -> None:

@@ -24,8 +24,17 @@ class Link(NamedTuple):
     """Between the two keyframes' similarities."""
 
 
-def relaxed(snapshot: Snapshot, segment: int, link: Link | None = None, scales: Readings | None = None) -> Snapshot:
-    """Move a segment's keyframes so that a new link, or readings of scale, hold as well as its own shape does."""
+def relaxed(
+    snapshot: Snapshot,
+    segment: int,
+    link: Link | None = None,
+    scales: Readings | None = None,
+    ups: dict[int, np.ndarray] | None = None,
+) -> Snapshot:
+    """Move a segment's keyframes so that a new link, or readings of scale and up, hold as well as its shape does.
+
+    `ups` are by keyframe, each in that one's axes.
+    """
     keyframes = snapshot.members(segment)
     if len(keyframes) < 2:
         return snapshot
@@ -40,6 +49,7 @@ def relaxed(snapshot: Snapshot, segment: int, link: Link | None = None, scales: 
     weights[:, :3] /= np.array([keyframe.range for keyframe in keyframes])[b, None]
     stiffness = np.zeros((len(keyframes), 7))
     stiffness[0, : 7 if scales is None else 6] = HELD
+    stiffness[0, 3:6] = 0 if ups else HELD
     stiffness[[keyframe.frozen for keyframe in keyframes]] = HELD
     nodes, log_growth = start, np.zeros(len(keyframes))
     for _ in range(6):
@@ -53,14 +63,28 @@ def relaxed(snapshot: Snapshot, segment: int, link: Link | None = None, scales: 
             read = np.array([node[each] for each in scales.keyframes])
             misses = log_growth[read] - scales.log_factors
             trust = 1 / (scales.noise**2 + (misses - np.median(misses)) ** 2 / 4)
-            diagonal[read, 6] += trust
-            gradient[read, 6] += trust * misses
-        system = (jacobian.T @ jacobian + sparse.diags(diagonal.ravel())).tocsc()
+            np.add.at(diagonal[:, 6], read, trust)
+            np.add.at(gradient[:, 6], read, trust * misses)
+        own = diagonal[..., None] * np.eye(7)
+        if ups:
+            _level(
+                own, gradient, tf.rigid_part(nodes)[:, 2, :3], [node[each] for each in ups], np.array([*ups.values()])
+            )
+        system = (jacobian.T @ jacobian + sparse.bsr_matrix((own, range(len(own)), range(len(own) + 1)))).tocsc()
         step = spsolve(system, -gradient.ravel()).reshape(-1, 7)
         nodes, log_growth = nodes @ tf.from_step(step), log_growth + step[:, 6]
         if np.abs(step).max() < 1e-3:
             break
     return edits.moved(snapshot, keyframes, nodes @ tf.invert(start)) if np.isfinite(nodes).all() else snapshot
+
+
+def _level(own: np.ndarray, gradient: np.ndarray, vertical: np.ndarray, read: list[int], ups: np.ndarray) -> None:
+    """Draw the map's `vertical`, as each keyframe sees it, to the `ups` of those `read`. The heading is held."""
+    misses = np.cross(vertical[read], ups)
+    trust = 1 / (MAPPING.up_reading_noise**2 + (misses**2).sum(1) / 4)
+    own[read, 3:6, 3:6] += trust[:, None, None] * (np.eye(3) - vertical[read, :, None] * vertical[read, None])
+    gradient[read, 3:6] += trust[:, None] * misses
+    own[0, 3:6, 3:6] += HELD * np.outer(vertical[0], vertical[0])
 
 
 def linearise(a: np.ndarray, b: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from omega_core.mapping.config import MAPPING
+from omega_core.mapping.links import Links
 
 HELD = 1e12
 """The stiffness of what may not move."""
@@ -37,6 +38,10 @@ class Step(NamedTuple):
     covariances: np.ndarray
     """Of the points, with the cameras held."""
     shared_noise: np.ndarray
+    more: np.ndarray
+    """For the unknowns that only the links have."""
+    pull: tuple[float, float]
+    """The step that the first shared unknown would take with no prior, and its noise."""
 
 
 class Schur:
@@ -50,20 +55,20 @@ class Schur:
         """For each point, over its sightings."""
         return self._summing @ values / np.bincount(self.point)[:, None]
 
-    def step(self, linear: Linearised, rays: np.ndarray, own: Prior, shared: Prior) -> Step:
+    def step(self, linear: Linearised, rays: np.ndarray, own: Prior, shared: Prior, links: Links | None = None) -> Step:
         """`rays` go from each sighting's camera to its point. `own` has a row for each camera that may move."""
         rays, rest = self.mean(rays), np.concatenate([linear.of_shared, linear.errors], 2)
         products = linear.of_point.transpose(0, 2, 1).copy() @ np.concatenate([linear.of_point, rest], 2)
         sums = (self._summing @ products.reshape(len(products), -1)).reshape(-1, *products.shape[1:])
         vague = np.eye(3) / (MAPPING.unknown_depth**2 * (rays**2).sum(1)[:, None, None] + 1e-18)
         covariances, couplings = _inverse(sums[..., :3] + MAPPING.damping * vague), sums[..., 3:]
-        coupled, sides, solved = self._cameras(linear, rest, covariances, couplings, own)
+        coupled, sides, solved = self._cameras(linear, rest, covariances, couplings, own, links)
         rest, flat = rest.reshape(-1, rest.shape[-1]), couplings.reshape(-1, rest.shape[-1])
         reduced = rest.T @ rest - flat.T @ (covariances @ couplings).reshape(flat.shape) - sides.T @ solved
         spread = np.linalg.inv(reduced[:-1, :-1] + np.diag(shared.stiffness))
         common = np.where(shared.stiffness < HELD, -spread @ (reduced[:-1, -1] + shared.stiffness * shared.strain), 0)
         common = np.append(common / max(1, np.abs(common).max() / MAPPING.longest_zoom), 1)
-        cameras = -solved @ common
+        cameras, more = np.split(-solved @ common, [own.strain.size])
         moves = -(covariances @ (couplings @ common[:, None] + (coupled.T @ cameras).reshape(-1, 3, 1)))[..., 0]
         return Step(
             cameras.reshape(own.strain.shape),
@@ -71,10 +76,18 @@ class Schur:
             _in_inverse_depth(moves, rays),
             _inverse(sums[..., :3] + vague),
             np.sqrt(np.abs(spread.diagonal())),
+            more,
+            _pull(reduced, shared),
         )
 
     def _cameras(
-        self, linear: Linearised, rest: np.ndarray, covariances: np.ndarray, couplings: np.ndarray, prior: Prior
+        self,
+        linear: Linearised,
+        rest: np.ndarray,
+        covariances: np.ndarray,
+        couplings: np.ndarray,
+        prior: Prior,
+        links: Links | None,
     ) -> tuple[sparse.bsr_matrix, np.ndarray, np.ndarray]:
         """Their ties to the points; their reduced system's ties to the shared unknowns and errors; those solved."""
         (count, size), moving = prior.strain.shape, len(linear.of_own)
@@ -89,8 +102,19 @@ class Schur:
         blocks[..., -1] += prior.stiffness * prior.strain
         system = sparse.bsr_matrix((diagonal, np.arange(count), np.arange(count + 1))) - carried @ coupled.T
         sides = blocks[..., size:].reshape(shape[0], -1) - carried @ couplings.reshape(shape[1], -1)
+        if links:
+            (hessian, gradient), sides = links.normal(), np.pad(sides, ((0, links.width - len(sides)), (0, 0)))
+            system = system.tocsc()
+            system.resize(hessian.shape)
+            system, sides[:, -1] = system + hessian, sides[:, -1] + gradient
         small = count <= MAPPING.dense_solve
         return coupled, sides, np.linalg.solve(system.toarray(), sides) if small else spsolve(system.tocsc(), sides)
+
+
+def _pull(reduced: np.ndarray, shared: Prior) -> tuple[float, float]:
+    stiffness = np.append(1.0, shared.stiffness[1:])
+    spread = np.linalg.inv(reduced[:-1, :-1] + np.diag(stiffness))[0]
+    return float(-spread @ (reduced[:-1, -1] + stiffness * shared.strain)), float(np.sqrt(abs(spread[0])))
 
 
 def _in_inverse_depth(moves: np.ndarray, rays: np.ndarray) -> np.ndarray:

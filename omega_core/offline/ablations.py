@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from omega_core.geometry import transforms as tf
+from omega_core.geometry.pose_buffer import upward
 from omega_core.network import Network
 from omega_core.network.prediction import Prediction
 from omega_core.network.window import Window
@@ -55,7 +56,7 @@ def like_wheels(poses: np.ndarray, seed: int = 0) -> np.ndarray:
     radians = np.linalg.norm(steps[:, 3:], axis=1, keepdims=True)
     steps[:, :3] = 1.01 * steps[:, :3] + 0.01 * np.sqrt(metres) * rng.normal(size=(len(steps), 3))
     drift = 0.01 * metres + 0.02 * np.sqrt(metres + radians) * rng.normal(size=metres.shape)
-    steps[:, 3:] += drift * poses[:-1, 2, :3]
+    steps[:, 3:] += drift * ((np.eye(3)[2] if (up := upward(poses)) is None else up) @ poses[:-1, :3, :3])
     for step in tf.from_step(steps):
         degraded.append(degraded[-1] @ step)
     return np.array(degraded)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -75,9 +75,9 @@ class Entry:
     @property
     def metric_from_live(self) -> np.ndarray:
         """For a frame from before the switch to metres, that switch; otherwise the identity."""
-        if self.segment is None or self.estimate.metric:
-            return np.eye(4)
-        return self.session.snapshot.segments[self.segment].metric_from_before
+        switches = () if self.segment is None else self.session.snapshot.segments[self.segment].switches
+        later = switches[self.session.estimator.switches.get(self.estimate.epoch, len(switches)) :] if switches else ()
+        return reduce(np.matmul, reversed(later), np.eye(4))
 
     @property
     def live_pose(self) -> np.ndarray:
@@ -140,7 +140,7 @@ class Run:
         assert session is not None
         if session not in self.sessions:
             self.sessions.append(session)
-        frame = session.tracker.last if estimate.pose is not None else None
+        frame = (session.tracker.carried or session.tracker.last) if estimate.pose is not None else None
         place = frame.place_in(session.snapshot) if frame else None
         segment = session.snapshot.segment_of(place) if place else None
         self.entries.append(Entry(replace(estimate, motion=None), session, place, segment, session.rectifier))

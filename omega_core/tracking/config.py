@@ -24,6 +24,25 @@ class TrackingConfig:
     drift_limit: float = 6.0
     """Square pixels. A landmark that only flow has held, through blur, is let go at this variance."""
 
+    stuck: tuple[float, float, float] = (0.2, 1.5, 0.08)
+    """Pixels of flow that are none, and that are clearly some; and the share with none that distance cannot explain."""
+    look_back: float = 0.2
+    """Seconds before a keyframe at which its new corners are sought, to see whether they move with the world."""
+
+    # Flicker
+    flicker: tuple[float, float] = (0.05, 0.12)
+    """Of log gain: the typical change in a row, or a column, between two looks, from which bands are taken out.
+    Doors and walls that pan by change columns too."""
+    flicker_weight: float = 0.3
+    """Of the newest look in a running mean, since a long edge that passes looks alike, once."""
+    flicker_interval: float = 0.09
+    """Seconds between looks."""
+    flicker_memory: float = 2.0
+    """Seconds for which they are then taken out, since in a dark or busy view they do not always show."""
+    flicker_gains: tuple[float, float] = (0.4, 3.0)
+    lit: tuple[float, float] = (12.0, 245.0)
+    """Grey levels between which a pixel shows the light's gain."""
+
     # Patches
     pixel_noise: float = 0.4
     """Pixels. What remains for a perfect match: lens model, rolling shutter and depth edges."""
@@ -104,6 +123,41 @@ class TrackingConfig:
     """Standard deviation of the log focal length, above which it is a guess."""
     scale_noise: float = 0.04
     """Of the metric scale, as a share. Odometry's position also walks by this many metres over one."""
+
+    # The wheels and the IMU
+    agreement_interval: float = 0.09
+    """Seconds between comparisons of the path with theirs..."""
+    agreement_marks: int = 21
+    """...over up to this many of those."""
+    agreement_again: float = 1.0
+    """Seconds for which they must agree again."""
+    turn_miss: tuple[float, float] = (math.radians(4), 0.15)
+    """By which a turn may differ: this, plus a share of the turn."""
+    shift_miss: tuple[float, float, float] = (0.02, 0.015, 0.2)
+    """The same for a shift: metres, plus shares of the scene's depth and of the shift."""
+    gyro_drift: float = 0.01
+    """Radians a second that are allowed on top, for its bias."""
+    silence: float = 1.5
+    """Seconds from an image to a sensor's nearest stamp, at which that is reported."""
+    levelling_times: tuple[float, ...] = (0.5, 0.1, 0.02)
+    """Seconds over which the accelerometer is averaged at the first frame: the longest that it has."""
+    at_rest: tuple[float, float] = (0.2, 0.05)
+    """Its mean is up if the gyro's is below this many rad/s, and its length within this share of gravity."""
+    eager: tuple[float, float, int] = (0.25, 0.04, 30)
+    """With an IMU, keyframes first come every so many seconds and keyframes' steps, until there are so many."""
+    velocity_time: float = 0.6
+    """Seconds before the last sound pose, over which the velocity is measured to carry it on..."""
+    longest_carry: float = 1.6
+    """...for at most this long: a second, and the doubtful frames around it."""
+    carried_shift: tuple[float, ...] = (0.02, 0.05, 0.05)
+    """Its noise then, in metres, by powers of the seconds."""
+    carried_turn: tuple[float, ...] = (0.005, 0.005)
+    repeating: float = 0.25
+    """Seconds for which a driver may repeat a picture..."""
+    frozen_motion: tuple[float, float] = (0.01, 0.02)
+    """...after which it is frozen if the camera has moved by this many metres or radians..."""
+    sudden_stop: float = 0.05
+    """...and doubtful, with no sensor to ask, if it was moving by this share of the depth, or radians, a second."""
 
     # Recovery
     fewest_corners: int = 25

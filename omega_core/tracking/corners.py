@@ -35,6 +35,13 @@ def detect(grey: np.ndarray, usable: np.ndarray, taken: np.ndarray) -> np.ndarra
     return found[first_in_each_cell(found)]
 
 
+def stuck(flow: np.ndarray) -> np.ndarray:
+    """Which of these (N, 2) are on something fixed to the camera: many stand quite still, while most have moved."""
+    lengths, (still, moved, share) = np.hypot(*flow.T), TRACKING.stuck
+    standing = lengths < still
+    return standing & (standing.mean() > share and (lengths > moved).mean() > 0.5)
+
+
 def follow(
     before: np.ndarray, after: np.ndarray, pixels: np.ndarray, expected: np.ndarray, careful: bool
 ) -> tuple[np.ndarray, np.ndarray]:

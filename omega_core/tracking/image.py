@@ -21,12 +21,20 @@ class Image:
     blank: bool
     floor: Floor | None = None
     """In metres, where the mount gives it."""
+    repeats: int = 0
+    """Nanoseconds for which the camera has been giving this very picture."""
+    frozen: bool = False
+    """Whether it has, although the camera moved. It is then `blank` too."""
 
     @classmethod
     def of(cls, id: int, stamp: int, rgb: np.ndarray, valid: np.ndarray, floor: Floor | None = None) -> "Image":
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
         thumbnail = cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
         return cls(id, stamp, rgb, grey, thumbnail, _is_blank(grey, thumbnail, valid), floor)
+
+    @property
+    def first_shown(self) -> int:
+        return self.stamp - self.repeats
 
     def differs_from(self, other: "Image") -> bool:
         changed = np.abs(self.thumbnail - other.thumbnail) > TRACKING.changed_shade

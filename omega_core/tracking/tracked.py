@@ -48,6 +48,10 @@ class TrackedFrame:
     begins: Segment | None = None
     depth_scale: float | None = None
     """For a frame that no landmark confirms: map units per unit of the network's depth."""
+    carried_for: float = 0.0
+    """For a frame with a place and no fit: the seconds for which the IMU has carried the pose."""
+    earlier: tuple[np.ndarray, Anchored] | None = None
+    """For a keyframe: the grey image and the place of a frame a moment before, which show what has moved."""
 
     def place_in(self, snapshot: Snapshot) -> Anchored:
         """Of a placed frame. Once the mapper has made it a keyframe, it is wherever that is."""

@@ -1,5 +1,6 @@
 """Placing each frame in the map: by following the last one, or by recovering when that fails."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -7,8 +8,9 @@ from itertools import islice
 import numpy as np
 
 from omega_core.geometry import transforms as tf
+from omega_core.geometry import verticals
 from omega_core.geometry.floor import find_floor
-from omega_core.map.keyframe import Keyframe
+from omega_core.map.keyframe import Anchored, Keyframe, separation
 from omega_core.map.landmarks import SIGHTING
 from omega_core.map.snapshot import Segment, Snapshot
 from omega_core.network.prediction import Prediction
@@ -17,14 +19,19 @@ from omega_core.tracking import corners, honesty, matching, recovery
 from omega_core.tracking.config import TRACKING
 from omega_core.tracking.coverage import nearest_keyframe
 from omega_core.tracking.image import Image
+from omega_core.tracking.reckoning import Reckoning
+from omega_core.tracking.sensors import Sensors
 from omega_core.tracking.tracked import FrameDepth, PoseFit, TrackedFrame
 from omega_core.tracking.verify import Verifier, best_of
 
 
 class Tracker:
-    def __init__(self, usable: np.ndarray, trusted: bool) -> None:
+    def __init__(self, usable: np.ndarray, trusted: bool, sensors: Sensors) -> None:
         """`trusted` says that the network's cameras may go out where the images cannot verify them."""
         self._usable, self._trusted = usable, trusted
+        self._sensors, self._reckoning = sensors, Reckoning(sensors)
+        self.carried: TrackedFrame | None = None
+        """The newest frame, if only the IMU has placed it."""
         self.last: TrackedFrame | None = None
         """The newest placed frame."""
         self._before: TrackedFrame | None = None
@@ -34,26 +41,32 @@ class Tracker:
         """Its landmarks."""
         self._proposed: TrackedFrame | None = None
         """A keyframe that the mapper has yet to add."""
+        self._recent: deque[TrackedFrame] = deque(maxlen=3)
+        """Verified frames, about half of `look_back` apart."""
         self._glances = self._probation = 0
         self._failures: list[int] = []
 
     def afresh(self) -> "Tracker":
         """One that does not know where the camera is."""
-        return Tracker(self._usable, self._trusted)
+        return Tracker(self._usable, self._trusted, self._sensors)
 
     def track(self, image: Image, snapshot: Snapshot) -> TrackedFrame:
         """Place a frame from the last one, with no help from the network."""
-        if image.blank or self.last is None:
-            return TrackedFrame(image)
+        frame = None if image.blank or self.last is None else self._follow(image, snapshot)
+        self.carried = None if frame else self._reckoning.carried(image, snapshot)
+        return frame or self.carried or TrackedFrame(image)
+
+    def _follow(self, image: Image, snapshot: Snapshot) -> TrackedFrame | None:
+        assert self.last is not None
         verifier, segment, fit = self._verifier(snapshot), self.last.segment_in(snapshot), None
-        seeds = list(self._seeds(image.stamp, snapshot))
+        seeds = self._seeds(image, snapshot)
         if glanced := self._glance(image, seeds[0], verifier):
             return glanced
         for seed in seeds:
             fit = best_of(fit, self._verify(image, seed, verifier))
             if fit is not None and fit.landmarks > TRACKING.good_seed * len(self._seen):
                 break
-        return self._accept(image, fit, segment, snapshot) if fit else TrackedFrame(image)
+        return self._accept(image, fit, segment, snapshot) if fit else None
 
     def recover(
         self,
@@ -75,7 +88,7 @@ class Tracker:
         if network and nearby and (fit := self._verify(image, network.pose, verifier)):
             return self._accept(image, fit, network.segment, snapshot)
         guesses = [network] if network and self._trusted and network.agreement > TRACKING.convincing_overlap else []
-        features = matching.describe(image.grey, self._usable)
+        features = matching.describe(image.grey, verifier.usable)
         for keyframe in self._candidates(snapshot, prediction, near):
             guess, fit = recovery.from_matches(verifier, keyframe, image, features, depth)
             if fit is not None:
@@ -90,7 +103,11 @@ class Tracker:
     def _verifier(self, snapshot: Snapshot) -> Verifier:
         """Catch up with what the mapper has done: a new keyframe's landmarks are followed, and dropped ones are not."""
         last = (self.last.image.stamp, self.last.pose_in(snapshot)) if self.last else None
-        verifier, proposed, reference = Verifier(snapshot, self._usable, last), self._proposed, self._reference
+        verifier, proposed, reference = (
+            Verifier(snapshot, snapshot.unfixed(self._usable), last),
+            self._proposed,
+            self._reference,
+        )
         self._seen = snapshot.landmarks.surviving(self._seen)
         if proposed and reference and (keyframe := snapshot.keyframes.get(proposed.image.id)):
             self._proposed = None
@@ -103,7 +120,19 @@ class Tracker:
                 self._seen = np.concatenate([self._seen, carried])
         return verifier
 
-    def _seeds(self, stamp: int, snapshot: Snapshot) -> Iterator[np.ndarray]:
+    def _seeds(self, image: Image, snapshot: Snapshot) -> list[np.ndarray]:
+        """What the wheels and the IMU expect, then what the images alone do."""
+        last, seeds = self.last, list(self._plain_seeds(image.stamp, snapshot))
+        assert last is not None
+        if self.carried and (carried := self._reckoning.carried(image, snapshot)):
+            return [carried.pose_in(snapshot), *seeds]
+        if not self._sensors.feel_motion or image.repeats:
+            return seeds
+        metric, shown = bool(snapshot.segments[last.segment_in(snapshot)].scale_source), last.image.first_shown
+        expected = self._sensors.expected((shown, seeds[-1]), seeds[0], image.stamp, snapshot.trust, metric)
+        return seeds if expected is None else [expected, *seeds]
+
+    def _plain_seeds(self, stamp: int, snapshot: Snapshot) -> Iterator[np.ndarray]:
         """Constant velocity, then standing still."""
         last, before = self.last, self._before
         assert last is not None
@@ -133,6 +162,7 @@ class Tracker:
             return None
         self._before, self.last = self.last, TrackedFrame(image, fit, keyframe.hold(fit.pose))
         self._failures, self._glances = [], self._glances + 1
+        self._reckoning.note(self.last)
         return self.last
 
     def _candidates(self, snapshot: Snapshot, prediction: Prediction, near: np.ndarray | None) -> list[Keyframe]:
@@ -153,14 +183,34 @@ class Tracker:
         keyframe, covered = nearest_keyframe(snapshot, fit, segment)
         awaited = self._proposed is not None and self._proposed.separation_in(snapshot, fit.pose) < 1
         reason = self._judge(honesty.degraded_reason(fit))
-        frame = TrackedFrame(image, fit, keyframe.hold(fit.pose), reason, not (covered or awaited), None, depth_scale)
+        wanted = not (covered or awaited) or self._is_eager(image, fit, segment, snapshot)
+        earlier = self._earlier(image.stamp, snapshot) if wanted and continuous else None
+        frame = TrackedFrame(image, fit, keyframe.hold(fit.pose), reason, wanted, None, depth_scale, earlier=earlier)
         return self._take(frame, continuous and self.last is not None and self.last.segment_in(snapshot) == segment)
+
+    def _earlier(self, stamp: int, snapshot: Snapshot) -> tuple[np.ndarray, Anchored] | None:
+        if not self._recent:
+            return None
+        frame = min(self._recent, key=lambda each: abs(stamp - each.image.stamp - TRACKING.look_back * SECOND))
+        return (frame.image.grey, frame.place_in(snapshot)) if frame.fit and frame.fit.landmarks else None
+
+    def _is_eager(self, image: Image, fit: PoseFit, segment: int, snapshot: Snapshot) -> bool:
+        """The IMU shows the scale only over several keyframes, so the first ones come closer together."""
+        if not len(self._sensors.imu) or self._proposed:
+            return False
+        (seconds, step, most), members = TRACKING.eager, snapshot.members(segment)
+        moved = separation(tf.invert(members[-1].pose) @ fit.pose, fit.scene_depth) > step
+        return bool(moved and len(members) < most and image.stamp - members[-1].stamp >= seconds * SECOND)
 
     def _take(self, frame: TrackedFrame, continuous: bool) -> TrackedFrame:
         assert frame.fit is not None
         self._before, self.last = self.last if continuous else None, frame
         self._reference, self._seen, self._glances, self._failures = frame, frame.fit.seen, 0, []
         self._proposed = frame if frame.is_keyframe else self._proposed
+        if not self._recent or frame.image.stamp - self._recent[-1].image.stamp > TRACKING.look_back * SECOND / 2:
+            self._recent.append(frame)
+        self.carried = None
+        self._reckoning.note(frame)
         return frame
 
     def _judge(self, reason: str) -> str:
@@ -169,12 +219,18 @@ class Tracker:
         return reason or "the last poses were doubtful" * on_probation
 
     def _begin_upright(self, image: Image, depth: np.ndarray, snapshot: Snapshot) -> TrackedFrame:
-        """Begin the map at the first camera, levelled by its mount, or by the floor if that is in view."""
-        pose, floor = tf.BODY_FROM_OPTICAL, image.floor or find_floor(snapshot.camera, depth)
-        if floor is not None:
-            pose = tf.levelling(pose[:3, :3] @ floor.up) @ pose
-        segment = Segment(up_source="mount" if image.floor else "floor" if floor else "camera")
-        return self._begin(image, recovery.Guess(pose, 1.0, 0, 1.0), depth, segment)
+        """Begin the map at the first camera, levelled by its mount, an IMU at rest, or a floor in view."""
+        pose, source, up = tf.BODY_FROM_OPTICAL, "camera", None
+        if image.floor:
+            source, up = "mount", image.floor.up
+        elif (up := self._sensors.up(image.stamp)) is not None:
+            source = "imu"
+        elif (floor := find_floor(snapshot.camera, depth)) and verticals.bear_out(
+            snapshot.camera, image.grey, floor.up
+        ):
+            source, up = "floor", floor.up
+        pose = pose if up is None else tf.levelling(pose[:3, :3] @ up) @ pose
+        return self._begin(image, recovery.Guess(pose, 1.0, 0, 1.0), depth, Segment(up_source=source))
 
     def _begin(self, image: Image, guess: recovery.Guess, depth: np.ndarray, segment: Segment) -> TrackedFrame:
         """Begin a segment at this frame, whose pose is then exact by definition."""
@@ -195,7 +251,7 @@ class Tracker:
         patient = (
             len(self._failures) < TRACKING.attempts or image.stamp - self._failures[0] < TRACKING.patience * SECOND
         )
-        if patient or last is None or last.fit is None:
+        if patient or self.carried or last is None or last.fit is None:
             return TrackedFrame(image)
         scale = last.fit.scene_depth * last.zoom_in(snapshot) / float(np.median(depth))
         return self._begin(image, guess or recovery.Guess(last.pose_in(snapshot), scale, 0, 0), depth, Segment())
