@@ -1,0 +1,212 @@
+"""`tracking` and `metric` must mean right: sensors that disagree, and images that do not show the world."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks.faults.faults import texture
+from omega_core import Reconstructor, Settings, State
+from omega_core.geometry import transforms as tf
+from omega_core.geometry import verticals
+from omega_core.geometry.pose_buffer import PoseBuffer, upward
+from omega_core.mapping.vote import Opinion, vote
+from omega_core.stamps import SECOND
+from omega_core.tracking.flicker import Flicker
+from tests import worlds
+from tests.worlds import Oracle, drive, mounted
+
+COUNT = 40
+
+
+def world():
+    return drive().pick(range(COUNT))
+
+
+def run(frames=None, odometry=None, hint=lambda index: None):
+    """Each frame's result. `hint` gives the factor on a frame's true depth, if it has a hint."""
+    truth = world()
+    reconstructor, results = Reconstructor(Settings(), Oracle(truth)), []
+    if odometry is not None:
+        reconstructor.odometry = odometry if isinstance(odometry, PoseBuffer) else PoseBuffer.of(truth.stamps, odometry)
+    for index, frame in enumerate(frames or truth.frames):
+        if factor := hint(index):
+            reconstructor.add_depth_hint(frame.stamp, truth.pictures[index].depth * np.float32(factor))
+        results.append(reconstructor.process(frame))
+    return results
+
+
+def with_steps(change):
+    steps = tf.invert(world().poses[:-1]) @ world().poses[1:]
+    change(steps)
+    path = [world().poses[0]]
+    for step in steps:
+        path.append(path[-1] @ step)
+    return np.array(path)
+
+
+def with_pictures(change):
+    return [replace(frame, image=change(index, frame.image)) for index, frame in enumerate(world().frames)]
+
+
+def depth_ratio(result):
+    true = world().pictures[worlds.index_of(result.estimate.stamp)].depth
+    return np.nanmedian(result.depth / cv2.resize(true, result.depth.shape[::-1]))
+
+
+def worst_miss(results):
+    """In metres, of the metric `tracking` frames, from the first of them."""
+    kept = [r.estimate for r in results if r.estimate.metric and r.estimate.state is State.TRACKING]
+    got, want = np.array([e.pose for e in kept]), world().poses[[worlds.index_of(e.stamp) for e in kept]]
+    return tf.length(tf.invert(tf.invert(got[0]) @ got) @ tf.invert(want[0]) @ want).max()
+
+
+def states(results):
+    return {result.estimate.state for result in results}
+
+
+@pytest.mark.parametrize("wheels", [True, False])
+def test_a_frozen_picture_is_noticed(wheels):
+    frames = with_pictures(lambda index, image: world().pictures[15].image if 15 <= index < 24 else image)
+    results = run(frames, world().poses if wheels else None)
+    assert states(results[19:24]) == {State.LOST if wheels else State.DEGRADED}
+    assert all("frozen" in result.estimate.reason for result in results[19:24])
+    assert results[-1].estimate.state is State.TRACKING
+
+
+@pytest.mark.parametrize("fault", ["lifted", "spinning", "jump"])
+def test_wheels_that_slip_or_jump_are_reported_and_leave_the_scale_alone(fault):
+    def change(steps):
+        steps[15 : 16 if fault == "jump" else 23, :3, 3] *= {"lifted": 0, "spinning": 2, "jump": 12}[fault]
+
+    results = run(odometry=with_steps(change))
+    assert states(results[17:23]) == {State.DEGRADED}
+    assert "the images and odometry disagree" in results[17].estimate.reason
+    assert all(result.floor is None for result in results[17:23])
+    assert (results[-1].estimate.state, results[-1].estimate.epoch) == (State.TRACKING, 1)
+    assert [depth_ratio(result) for result in results[10:]] == pytest.approx([1] * (COUNT - 10), abs=0.02)
+
+
+def test_odometry_that_comes_seldom_gives_metres_and_on_another_clock_says_so():
+    last = run(odometry=PoseBuffer.of(drive().stamps[:50:7], drive().poses[:50:7]))[-1]
+    assert (last.estimate.state, last.estimate.scale_source) == (State.TRACKING, "odom")
+    assert depth_ratio(last) == pytest.approx(1, abs=0.03)
+    last = run(world().frames[:3], PoseBuffer.of(world().stamps + 900 * SECOND, world().poses))[-1].estimate
+    assert (last.state, last.metric) == (State.DEGRADED, False)
+    assert "+899.8 s from the image's: is it on another clock" in last.reason
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_odometry_file_may_have_y_up_or_down(sign):
+    turned = tf.from_step(np.array([0, 0, 0, -sign * np.pi / 2, 0, 0])) @ drive().poses
+    assert upward(turned).tolist() == [0, sign, 0]
+    last = run(world().frames[:12], PoseBuffer.of(drive().stamps, turned))[-1].estimate
+    assert last.up_source == "mount"
+    np.testing.assert_allclose(last.pose[2, :3], world().poses[11, 2, :3], atol=0.005)
+
+
+def test_odometry_with_other_axes_gives_metres_but_a_robot_is_not_steered_by_its_mount():
+    odometry = world().poses @ tf.BODY_FROM_OPTICAL.T
+    free, on_a_robot = (run(frames[:15], odometry)[-1] for frames in (world().frames, mounted(world())))
+    assert depth_ratio(free) == pytest.approx(1, abs=0.03)
+    assert (free.estimate.state, on_a_robot.estimate.state) == (State.TRACKING, State.DEGRADED)
+    assert "other axes" in on_a_robot.estimate.reason
+
+
+def test_hints_in_millimetres_are_not_taken_for_metres():
+    last = run(world().frames[:3], hint=lambda index: 1000)[-1].estimate
+    assert (last.state, last.metric) == (State.DEGRADED, False)
+    assert "must be in metres" in last.reason
+
+
+def test_hints_that_the_wheels_contradict_lose_in_a_new_epoch_and_the_metres_stay_in_doubt():
+    results = run(world().frames[:20], world().poses, lambda index: 5)
+    assert states(results[4:]) == {State.DEGRADED}
+    assert results[-1].estimate.reason.startswith("distances by the depth hints are 5")
+    assert results[-1].estimate.scale_source == "odom"
+    assert results[-1].estimate.epoch > results[2].estimate.epoch
+    assert depth_ratio(results[-1]) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("wheels", [True, False])
+def test_hints_that_change_do_not_change_an_epochs_unit(wheels):
+    results = run(odometry=world().poses if wheels else None, hint=lambda index: 1 if index < 15 else 5)
+    epoch = results[14].estimate.epoch
+    own = [r for r in results if r.estimate.epoch == epoch and r.estimate.state is State.TRACKING][1:]
+    assert [depth_ratio(result) for result in own] == pytest.approx([1] * len(own), abs=0.02)
+    assert results[17].estimate.state is State.DEGRADED
+    assert (own[-1] is results[-1]) == wheels
+
+
+def test_the_floor_can_second_a_source_but_not_contradict_one():
+    right, wrong = Opinion(0.0, 0.02, 5), Opinion(1.0, 0.02, 5)
+    verdict = vote({"odom": wrong, "depth_hint": right, "camera_height": right}, False)
+    assert verdict[:3] == (
+        "depth_hint",
+        {"odom"},
+        True,
+    )
+    assert vote({"odom": right, "camera_height": wrong}, False)[:2] == ("odom", set())
+
+
+def test_a_robot_that_sees_no_floor_says_what_it_waits_for():
+    wall = Oracle(world(), spoil=lambda prediction: replace(prediction, depth=np.ones_like(prediction.depth)))
+    estimate = Reconstructor(Settings(), wall).process(mounted(world())[0]).estimate
+    assert estimate.reason == "not in metres yet: waiting for a tenth of the view to be floor"
+
+
+def test_a_part_of_the_robot_is_found_and_gets_no_depth():
+    part = texture(np.random.default_rng(0), 288, 384)
+    on = np.hypot(*np.mgrid[-288:0, -100:284]) < 150
+    results = run(with_pictures(lambda index, image: np.where(on[..., None], part, image)), world().poses)
+    covered = cv2.resize(on.view(np.uint8), results[-1].depth.shape[::-1]) > 0
+    assert np.isnan(results[-1].depth[covered]).all()
+    assert np.isfinite(results[-1].depth[~covered]).mean() > 0.7
+    assert worst_miss(results) < 0.02
+
+
+def test_nothing_is_taken_for_fixed_on_a_straight_drive():
+    straight = worlds.straight()
+    assert worlds.play(straight.frames, Oracle(straight))[0].reconstructor.session.snapshot.fixed is None
+
+
+def test_a_large_mover_does_not_drag_the_pose():
+    card = texture(np.random.default_rng(0), 220, 170)
+
+    def covered(index, image):
+        shift = np.array([[1.0, 0, 384 - 12 * (index - 6)], [0, 1, 10 + index]])
+        return cv2.warpAffine(card, shift, (384, 288), image.copy(), borderMode=cv2.BORDER_TRANSPARENT)
+
+    results = run(with_pictures(covered), world().poses)
+    assert states(results) == {State.TRACKING}
+    assert worst_miss(results) < 0.02
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_rolling_bands_are_taken_out_and_steady_light_is_left_alone(axis):
+    banded, steady = Flicker(), Flicker()
+    for index, frame in enumerate(world().frames[:8]):
+        lines = np.expand_dims(np.linspace(0, 20, frame.image.shape[axis]), (1 - axis, 2))
+        image = cv2.convertScaleAbs(frame.image * 0.6 * (1 + 0.5 * np.sin(lines + 2 * index)))
+        left = banded.removed(image, frame.stamp)
+        assert steady.removed(frame.image, frame.stamp) is frame.image
+    gains = np.median((left + 1.0) / (frame.image + 1.0), axis=(1 - axis, 2))
+    assert abs(np.mean((gains / gains.mean() - 1) * np.exp(1j * lines.ravel()))) < 0.04
+
+
+@pytest.mark.parametrize("factor", [0.8, 1.25])
+def test_a_focal_length_that_the_images_contradict_is_replaced(factor):
+    lens = replace(worlds.LENS, fx=300 * factor, fy=300 * factor)
+    last = run([replace(frame, calibration=lens) for frame in world().frames[:25]])[-1]
+    assert last.estimate.intrinsics == "estimated"
+    assert "the calibration is wrong" in last.estimate.reason
+    assert last.camera.fx / last.camera.width == pytest.approx(300 / 384, rel=0.02)
+
+
+def test_a_floor_counts_only_if_the_edges_or_other_views_bear_it_out():
+    grey, up = cv2.cvtColor(world().pictures[20].image, cv2.COLOR_RGB2GRAY), world().poses[20, 2, :3]
+    leaning = tf.rotation(np.array([0.35, 0, 0])) @ up
+    assert [verticals.bear_out(worlds.CAMERA, grey, each) for each in (up, leaning)] == [True, False]
+    np.testing.assert_allclose(verticals.agreed_up([leaning, up, up]), up)
+    assert verticals.agreed_up([leaning, up]) is None
