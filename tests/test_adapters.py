@@ -276,6 +276,25 @@ def test_the_text_head_learns_and_search_finds_the_moment(tmp_path, omega, refus
     assert "other weights" in refused(*query, model, "--backbone", whole)
 
 
+def test_scores_against_a_models_own_labels_are_not_called_accuracy(tiny, omega, tmp_path):
+    labels = worlds.drive().pick(range(20)).save(tmp_path / "labels")
+    options = (
+        "--model",
+        tiny["causal"],
+        "--data",
+        labels,
+        "--steps=1",
+        "--validation-steps=1",
+        "--frames=2",
+        "--batch=2",
+    )
+    command = "train", "supervised", *options, "--aspects=1.33", "--precision=float32", "--out"
+    assert "held out" in (said := omega(*command, tmp_path / "measured")[1])
+    assert "not accuracy" not in said
+    (labels / "labels.json").write_text('{"licence": "Apache-2.0"}')
+    assert "agreement with them, not accuracy" in omega(*command, tmp_path / "own")[1]
+
+
 def test_generated_captions_name_the_colour_in_view():
     for clip in rendered(12, PRESETS["small"]):
         if clip.caption.split()[1] in ("red", "green", "blue"):

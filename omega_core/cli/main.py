@@ -30,7 +30,7 @@ ROS = "ROS 2: source a workspace in which omega_ros is built, or install the `ro
 NEEDS = {
     "omega_ros": ROS,
     "training": "the `train` extra: pip install '.[train]'",
-    "pyarrow": "it for this: pip install pyarrow",
+    "pyarrow": "the `lerobot` extra for a dataset: pip install 'pyarrow<26'",
 }
 
 

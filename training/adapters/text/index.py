@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,11 @@ from training.adapters.text.data import moments
 from training.adapters.text.head import Head, is_head
 
 
-def write_index(footage: Footage, model: str, backbone: str | None, device: str, path: Path) -> None:
-    """`model` is a text head, or a whole model that has one."""
+def write_index(footage: Footage, settings: Settings, backbone: str | None, path: Path) -> None:
+    """The settings' `model` is a text head, or a whole model that has one."""
+    model = settings.model
     head = Head.load(Path(model), backbone) if is_head(Path(model)) else None
-    network = Network(Settings(str(head.backbone.path) if head else model, "torch", device, window=2))
+    network = Network(replace(settings, model=str(head.backbone.path) if head else model, backend="torch", window=2))
     if not (encoder := (head or network).config.text_encoder):
         raise OmegaError(f"{model} names no sentence encoder: give --model a head that `omega train text` wrote")
 

@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("phrase")
     parser.add_argument("--top", type=int, default=3, help="moments to list")
     parser.add_argument("--backbone", metavar="MODEL", help="the model that the head was trained on, if it has moved")
-    options.add_settings(parser, {"model": "a head that `omega train text` wrote", "device": options.NETWORK["device"]})
+    where = {name: options.NETWORK[name] for name in ("device", "threads")}
+    options.add_settings(parser, {"model": "a head that `omega train text` wrote"} | where)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -31,9 +32,7 @@ def run(args: argparse.Namespace) -> None:
     def index(folder: Path) -> None:
         from training.adapters.text.index import write_index
 
-        write_index(
-            open_footage(args.input, topic=args.topic), args.model, args.backbone, args.device, folder / "index"
-        )
+        write_index(open_footage(args.input, topic=args.topic), options.settings(args), args.backbone, folder / "index")
 
     entry = Entry("index", INDEX_VERSION, _identity(args.input), args.topic, _identity(Path(args.model)))
     with np.load(entry.ensure(index) / "index.npz") as stored:
