@@ -80,7 +80,11 @@ def run(args: argparse.Namespace) -> None:
         if as_set and (lost := [outputs.files[e.estimate.stamp].name for e in playback.entries if not e.place]):
             warnings.append(f"Could not be placed: {', '.join(lost)}.")
         if reconstructor.expects_metres and not any(entry.estimate.metric for entry in playback.entries):
-            warnings.append("The output is NOT in metres: the source of scale missed these stamps, or saw too little.")
+            why = playback.entries[-1].estimate.reason
+            warnings.append(
+                "The output is NOT in metres: the source of scale missed these stamps, or saw too little."
+                + f" At the last frame: {why}." * bool(why)
+            )
         warnings += footage.tally.warnings
         summary, folder = outputs.finish(
             args.input.resolve().name, time.monotonic() - began, warnings, account, complete=fault is None

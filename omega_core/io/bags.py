@@ -12,10 +12,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from omega_core.errors import OmegaError, first_line
 from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
-from omega_core.geometry.pose_buffer import PoseBuffer
 from omega_core.io import messages
 from omega_core.io.footage import Footage, Tally
-from omega_core.io.kinematics import Kinematics
 from omega_core.io.levels import Levels
 from omega_core.io.storage.part import Channel
 from omega_core.io.storage.recording import absolute, open_recording
@@ -77,23 +75,6 @@ class Bag:
         if (first := self._first(self.image_topic(topic))) is None:
             raise OmegaError(f"{self.path} has no readable images")
         return first.header.frame_id
-
-    def camera_motion(self, topic: str | None, odom_topic: str | None, odom_frame: str | None) -> PoseBuffer:
-        """From an Odometry topic, or else from `/tf`."""
-        camera = self.camera_frame(topic)
-        kinematics = Kinematics(PoseBuffer(None), odom_frame or "")
-        for message in self.messages("/tf_static", messages.TF_TYPE) if "/tf_static" in self.topics else ():
-            for edge in message.transforms:
-                kinematics.add_edge(edge)
-        if odom_topic:
-            for message in self.messages(odom_topic, messages.ODOMETRY_TYPE):
-                kinematics.add_odometry(message, camera)
-        else:
-            for message in self.messages("/tf", messages.TF_TYPE):
-                kinematics.add_moving(message, camera)
-        if not len(kinematics.log):
-            raise OmegaError(f"nothing on {odom_topic or '/tf'} in {self.path} moves the images' frame '{camera}'")
-        return kinematics.log
 
     def image_topic(self, topic: str | None) -> str:
         """The one that is named, or else the only camera's."""
