@@ -39,6 +39,9 @@
     # Leave a loaded map as it is: nothing new is added to map or grid, or saved.
     localise_only: false
 
+    # Metres. Anything higher over the floor is left out of scan and grid.
+    robot_height: 1.5
+
     # Empty names it after the namespace: omega_map.
     map_frame: ""
     # Once metric, publish map_frame -> the robot's odom frame, in place of AMCL or another SLAM.

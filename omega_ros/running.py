@@ -32,10 +32,10 @@ class Running:
         frames = Frames(node.get_namespace(), settings.map_frame, settings.publish_map_to_odom)
         if settings.odom_frame in (frames.map(metric=True), frames.odom):
             raise OmegaError(f"odom_frame '{settings.odom_frame}' is this node's own output")
-        self._outputs = Outputs(node, frames)
+        self._outputs = Outputs(node, frames, settings.robot_height)
         self._reporter = Reporter(node, self._outputs)
         self._reporter.status.epoch, self._stamps = epoch, LiveStamps()
-        self._map = MapOutput(self._outputs, settings.max_voxels)
+        self._map = MapOutput(self._outputs, reconstructor)
         self._ready = node.create_guard_condition(self._on_results)
         self._worker = Worker(reconstructor, self._ready.trigger)
         self._camera = CameraInput(node, self._on_frame, self._complain)
@@ -95,7 +95,7 @@ class Running:
     def _poll(self) -> None:
         for subscription in self._subscriptions:
             subscription.refresh()
-        self._map.poll(self._reconstructor.session)
+        self._map.poll()
 
     def _beat(self) -> None:
         trouble = self._camera.trouble()
@@ -103,4 +103,4 @@ class Running:
             self._complain(complaint)
         self._reporter.status.dropped = self._camera.dropped
         self._reporter.beat(trouble)
-        self._map.beat(self._reconstructor.session)
+        self._map.beat()

@@ -68,23 +68,22 @@ def f_score(ours: np.ndarray, sensed: np.ndarray, distance: float) -> float:
 
 
 class FloorPlan:
-    """Both clouds have z up and the floor at zero."""
+    """The sensor's. Every cloud has z up and the floor at zero."""
 
-    def __init__(self, ours: np.ndarray, sensed: np.ndarray) -> None:
+    def __init__(self, sensed: np.ndarray) -> None:
         self._edges = [np.arange(sensed[:, axis].min() - 1, sensed[:, axis].max() + 1, CELL) for axis in (0, 1)]
-        self.ours, self.obstacles = self._obstacles(ours), self._obstacles(sensed)
-        floor = self._counts(sensed[np.abs(sensed[:, 2]) < ON_THE_FLOOR]) > 0
+        self.obstacles = self.obstacles_of(sensed)
+        floor = self.counts(sensed[np.abs(sensed[:, 2]) < ON_THE_FLOOR]) > 0
         self.free = floor & ~ndimage.binary_dilation(self.obstacles, NEAR)
+        self.is_scored = np.count_nonzero(self.free) >= LEAST_FREE
 
-    def scores(self) -> dict[str, float]:
-        if np.count_nonzero(self.free) < LEAST_FREE:
-            return {}
-        found = ndimage.binary_dilation(self.ours, NEAR)[self.obstacles]
-        return {"blocked": float(self.ours[self.free].mean()), "found": float(found.mean())}
+    def scores(self, ours: np.ndarray) -> tuple[float, float]:
+        """The shares of free floor that these cells block, and of obstacles that they find."""
+        return float(ours[self.free].mean()), float(ndimage.binary_dilation(ours, NEAR)[self.obstacles].mean())
 
-    def _obstacles(self, points: np.ndarray) -> np.ndarray:
+    def obstacles_of(self, points: np.ndarray) -> np.ndarray:
         low, high = OBSTACLE_HEIGHTS
-        return self._counts(thinned(points[(low < points[:, 2]) & (points[:, 2] < high)], VOXEL)) >= LEAST_VOXELS
+        return self.counts(thinned(points[(low < points[:, 2]) & (points[:, 2] < high)], VOXEL)) >= LEAST_VOXELS
 
-    def _counts(self, points: np.ndarray) -> np.ndarray:
+    def counts(self, points: np.ndarray) -> np.ndarray:
         return np.histogram2d(points[:, 0], points[:, 1], self._edges)[0]

@@ -32,19 +32,19 @@ class KeptAnswers(Network):
     def predict(self, window: Window, depth: bool = True) -> Prediction:
         if window.newest.id < 0:  # a photograph, whose view depends on the lens that was found for it
             return super().predict(window, depth)
-        _, appearance, dense, confidence = self.answer(window, str(window.newest.stamp))
+        _, appearance, dense, confidence, sky = self.answer(window, str(window.newest.stamp))
         still = np.tile([0.0, 0, 0, 0, 0, 0, 1, 1, 1], (len(window.views), 1))
-        return KeptPrediction(window, still, np.zeros((1, 17, 1)), appearance, dense, confidence, network=self)
+        return KeptPrediction(window, still, np.zeros((1, 17, 1)), appearance, dense, confidence, sky=sky, network=self)
 
     def answer(self, window: Window, name: str) -> tuple[np.ndarray, ...]:
-        """The last frame but one in the newest, and the newest frame's appearance, depth and confidence."""
-        if not (path := self.folder / name).exists():
+        """The last frame but one in the newest, and the newest frame's appearance, depth, confidence and sky."""
+        if not (path := self.folder / (name + "'" * window.newest.turns)).exists():
             got = super().predict(window)
             pooled = got.appearance.mean((0, 1), keepdims=True)
-            arrays = got.camera_from_newest(-min(2, len(window.views))), pooled, got.depth, got.confidence
+            arrays = got.camera_from_newest(-min(2, len(window.views))), pooled, got.depth, got.confidence, got.sky
             with replacing(path) as scratch:
                 scratch.write_bytes(pickle.dumps(arrays))
-        return pickle.loads(path.read_bytes())
+        return (*pickle.loads(path.read_bytes()), None)[:5]  # TEMP
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,6 @@ class KeptPrediction(Prediction):
 
     def camera_from_newest(self, index: int) -> np.ndarray:
         pair = self.window.views[index], self.window.newest
-        pose, _, depth, _ = self.network.answer(Window(pair), f"{pair[0].stamp}-{pair[1].stamp}")
+        pose, _, depth, *_ = self.network.answer(Window(pair), f"{pair[0].stamp}-{pair[1].stamp}")
         pose[:3, 3] *= np.median(self.depth / depth)
         return pose

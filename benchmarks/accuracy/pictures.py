@@ -36,7 +36,8 @@ def draw(
         visible=bool(plan),
     )
     if plan:
-        cases = [plan.ours & plan.free, plan.ours & plan.obstacles, plan.ours, plan.obstacles, plan.free]
+        ours = plan.obstacles_of(cloud.points)
+        cases = [ours & plan.free, ours & plan.obstacles, ours, plan.obstacles, plan.free]
         palette = np.array([[1, 0, 0], [0, 0, 0], [0.3, 0.4, 0.8], [1, 0.6, 0], [1, 1, 1], [0.7, 0.7, 0.7]])
         floor.imshow(palette[np.select(cases, range(5), 5).T], origin="lower")
     figure.savefig(path, dpi=90)

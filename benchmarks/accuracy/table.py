@@ -17,8 +17,14 @@ COLUMNS: dict[str, tuple[Callable[[dict[str, Any]], float | None], str]] = {
     "AbsRel": (lambda scores: scores["depth"]["one_scale"]["abs_rel"] if "depth" in scores else None, ".3f"),
     "With depth": (lambda scores: scores.get("depth_coverage"), ".0%"),
     "F": (lambda scores: scores.get("f"), ".2f"),
-    "Floor blocked": (lambda scores: scores.get("blocked"), ".0%"),
+    "Floor blocked": (lambda scores: scores.get("blocked"), ".1%"),
     "Obstacles found": (lambda scores: scores.get("found"), ".0%"),
+    "Grid: blocked": (lambda scores: scores.get("grid_blocked"), ".1%"),
+    "Grid: found": (lambda scores: scores.get("grid_found"), ".0%"),
+    "Grid: free": (lambda scores: scores.get("grid_free"), ".0%"),
+    "Least median depth": (lambda scores: scores.get("median_depths", [None])[0], ".2f"),
+    "Most": (lambda scores: scores.get("median_depths", [None])[-1], ".2f"),
+    "Clouds marking floor": (lambda scores: scores.get("marking_floor"), ".1%"),
     "CPU (s)": (lambda scores: scores["seconds"], ".0f"),
 }
 WITH_SPREAD = ("Live (m)", "Final (m)")
@@ -30,6 +36,7 @@ def markdown(scores: list[dict[str, Any]]) -> str:
     for name, group in groupby(sorted(scores, key=lambda run: run["sequence"]), lambda run: run["sequence"]):
         runs = list(group)
         rows.append([f"`{name}`", *(_cell(runs, column) for column in COLUMNS)])
+    rows = list(map(list, zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)

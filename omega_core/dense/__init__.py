@@ -1,1 +1,1 @@
-"""Refined depth and the fused cloud, from snapshots."""
+"""Measured depth, the fused cloud, the floor and the grid, from snapshots."""

@@ -1,12 +1,15 @@
-"""Bringing the network's depth into the map's unit, correcting it with landmarks, and withholding what is unsure."""
+"""A frame's depth: the network's guess, bent to the landmarks, measured against other views, and withheld if unsure."""
+
+from functools import partial
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
+from omega_core.dense import ground, metres, sweep
+from omega_core.dense.bend import fit_to_landmarks
+from omega_core.dense.bend import log_scale as log_scale
 from omega_core.dense.config import DENSE
 from omega_core.geometry import transforms as tf
-from omega_core.geometry.camera import Pinhole
 from omega_core.map.snapshot import Snapshot
 from omega_core.network.prediction import Prediction
 from omega_core.tracking.tracked import FrameDepth, TrackedFrame
@@ -16,85 +19,83 @@ def refine_depth(
     snapshot: Snapshot, frame: TrackedFrame, prediction: Prediction, valid: np.ndarray
 ) -> FrameDepth | None:
     """A placed frame's depth, or None if nothing says what its unit is."""
-    assert prediction.depth is not None and prediction.confidence is not None
-    points, noise = landmarks_in_view(snapshot, frame)
+    assert prediction.depth is not None and frame.fit is not None
+    (points, point_noise), zoom = landmarks_in_view(snapshot, frame), frame.zoom_in(snapshot)
+    noise = guessed_noise(prediction)
     if len(points):
-        depth = fit_to_landmarks(snapshot.camera, prediction.depth, points, noise) / np.float32(frame.zoom_in(snapshot))
+        depth = fit_to_landmarks(snapshot.camera, prediction.depth, points, point_noise)
     elif frame.depth_scale is not None:
-        depth = prediction.depth * np.float32(frame.depth_scale)
+        depth = prediction.depth * np.float32(frame.depth_scale * zoom)
     else:
         return None
-    return FrameDepth(
-        frame.place_in(snapshot),
-        depth,
-        sure(prediction.depth, prediction.confidence, valid),
-        0.2 / prediction.confidence,
-    )
+    twist = frame.fit.twist * np.repeat([zoom, 1], 3)
+    own = sweep.StereoView(frame.pose_in(snapshot), twist, partial(sweep.texture, frame.image.grey))
+    members, middle = snapshot.members(frame.segment_in(snapshot)), float(np.median(depth[::4, ::4]))
+    if len(points) and (others := sweep.sources(members, own.pose, middle, DENSE.sources)):
+        depth, noise = sweep.swept(
+            snapshot, own, others, (depth, noise), (points, point_noise), frame.fit.residual, DENSE.sweep
+        )
+    noise = withheld(noise, prediction, valid)
+    return FrameDepth(frame.place_in(snapshot), depth / np.float32(zoom), published(depth, noise), noise)
 
 
-def with_metres(snapshot: Snapshot, frame: TrackedFrame, depth: FrameDepth, hint: np.ndarray | None) -> FrameDepth:
-    return depth
+def with_metres(snapshot: Snapshot, frame: TrackedFrame, view: FrameDepth, hint: np.ndarray | None) -> FrameDepth:
+    """With its floor, and corrected by that and by a hint. Scale is read off them first, or it would only agree."""
+    segment, similarity = snapshot.segment_of(view.place), snapshot.similarity(view.place)
+    metric, floor = bool(snapshot.segments[segment].scale_source), None
+    if metric and (floor := frame.image.floor) is None and (seen := ground.seen_floor(snapshot, segment)):
+        floor = seen.seen_from(tf.invert(tf.rigid_part(similarity)))
+    floor = floor if floor and floor.height > 0 else None
+    if floor is None and hint is None:
+        return view
+    depth, noise = view.everywhere_in(snapshot), view.noise
+    if floor is not None:
+        depth = metres.with_floor(snapshot.camera, depth, noise, floor)
+    kept = view.sure
+    if hint is not None:
+        depth, noise = metres.with_hint(
+            snapshot.camera, depth, noise, np.where(np.isfinite(noise), hint, np.nan), metric
+        )
+        kept = kept | (noise < view.noise)
+    return FrameDepth(view.place, depth / np.float32(tf.scale_of(similarity)), kept, noise, floor)
 
 
 def landmarks_in_view(snapshot: Snapshot, frame: TrackedFrame) -> tuple[np.ndarray, np.ndarray]:
     """The landmarks that placed a frame, in its camera, and the noise of their log depths."""
     assert frame.fit is not None
-    landmarks, pose = snapshot.landmarks[snapshot.landmarks.surviving(frame.fit.seen)["id"]], frame.pose_in(snapshot)
+    return landmarks_in(snapshot, snapshot.landmarks.surviving(frame.fit.seen), frame.pose_in(snapshot))
+
+
+def landmarks_in(snapshot: Snapshot, seen: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    landmarks = snapshot.landmarks[seen["id"]]
     points, axis = tf.apply(tf.invert(pose), landmarks["point"]), pose[:3, 2]
     ahead = points[:, 2] > 0
     return points[ahead], np.sqrt(np.abs(landmarks["covariance"][ahead] @ axis @ axis)) / points[ahead, 2]
 
 
-def sure(depth: np.ndarray, confidence: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Where depth may be published: confident, off flying edges, and inside the valid part of the view."""
-    square = np.ones((3, 3), np.uint8)
-    jump = cv2.morphologyEx(np.log(depth), cv2.MORPH_GRADIENT, square)
-    return (confidence > DENSE.least_confidence) & (jump < DENSE.flying_edge * np.sqrt(256 / max(depth.shape))) & valid
+def guessed_noise(prediction: Prediction) -> np.ndarray:
+    assert prediction.confidence is not None
+    return np.float32(DENSE.unit_confidence) / prediction.confidence
 
 
-def _weights(noise: np.ndarray) -> np.ndarray:
-    return 1 / (1 + (noise / DENSE.well_known) ** 2)
+def confidence(depth: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+    """On the network's scale; zero where there is no depth."""
+    return np.where(np.isfinite(depth), DENSE.unit_confidence / (np.inf if noise is None else noise), 0).astype("f4")
 
 
-def log_scale(camera: Pinhole, depth: np.ndarray, points: np.ndarray, noise: np.ndarray) -> float:
-    """Log of the factor that takes `depth` to landmarks, (N, 3) in the camera, whose log depths have this noise."""
-    gaps = np.log(points[:, 2] / camera.sample(depth, camera.project(points)))
-    order = np.argsort(gaps)
-    running = np.cumsum(_weights(noise)[order])
-    return float(gaps[order[np.searchsorted(running, running[-1] / 2)]])
+def withheld(noise: np.ndarray, prediction: Prediction, valid: np.ndarray) -> np.ndarray:
+    """Infinite for the sky, and outside the valid part of the view."""
+    return np.where(valid if prediction.sky is None else valid & ~prediction.sky, noise, np.float32(np.inf))
 
 
-def fit_to_landmarks(camera: Pinhole, depth: np.ndarray, points: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The network's depth scaled and then bent to the landmarks.
+def sure(depth: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Where depth is worth keeping: where its expected error is small, and off flying edges."""
+    jump = cv2.morphologyEx(np.log(depth), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return (noise < DENSE.noisiest) & (jump < DENSE.flying_edge * np.sqrt(256 / max(depth.shape)))
 
-    The correction is smooth across the image and in depth, so that it does not leak over the edges of things.
-    """
-    pixels, columns = camera.project(points), DENSE.grid
-    log_depth = np.log(depth)
-    scale = log_scale(camera, depth, points, noise)
-    sampled = camera.sample(log_depth, pixels)
-    gaps = np.log(points[:, 2]) - sampled - scale
-    weights = _weights(noise) / (1 + (gaps / DENSE.outlying) ** 4)
-    middle, rows = np.median(sampled), max(2, round(columns * camera.height / camera.width))
 
-    def layer(values: np.ndarray) -> np.ndarray:
-        return np.clip((values - middle) / DENSE.layer + DENSE.layers / 2, 0, DENSE.layers - 1.001).astype(np.float32)
-
-    cell = np.clip((pixels + 0.5) / camera.size * (columns, rows), 0, (columns - 1, rows - 1)).astype(np.intp)
-    at = (layer(sampled).round().astype(np.intp) * rows + cell[:, 1]) * columns + cell[:, 0]
-    sums = [np.bincount(at, values, DENSE.layers * rows * columns) for values in (weights * gaps, weights)]
-    grids = np.array(sums, np.float32).reshape(2, DENSE.layers, rows, columns)
-    field = np.zeros_like(grids[0])
-    for reach, inertia in DENSE.passes:
-        total, weight = ndimage.gaussian_filter(grids, (0, 1.0, reach, reach), mode="constant", truncate=3)
-        field = (total + inertia * field) / (weight + inertia)
-    height, width = depth.shape
-    x, y = (
-        np.clip((np.arange(n, dtype=np.float32) + 0.5) * m / n - 0.5, 0, m - 1)
-        for n, m in ((width, columns), (height, rows))
-    )
-    layers = layer(log_depth)
-    lower = np.floor(layers)
-    pairs = np.stack([field[:-1], field[1:]], -1).reshape(-1, columns, 2)
-    around = cv2.remap(pairs, np.tile(x, (height, 1)), lower * rows + y[:, None], cv2.INTER_LINEAR)
-    return depth * np.exp(np.float32(scale) + around[..., 0] + (layers - lower) * (around[..., 1] - around[..., 0]))
+def published(depth: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Of what is `sure`, all but the least certain part."""
+    kept = sure(depth, noise)
+    sample = noise[::4, ::4][kept[::4, ::4]]
+    return kept & (noise <= max(DENSE.good_enough, np.quantile(sample, 1 - DENSE.worst_share) if len(sample) else 0))

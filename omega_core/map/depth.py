@@ -6,6 +6,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 
 
@@ -20,6 +21,20 @@ class KeyframeDepth:
     """float16 with a median of 1, NaN where unsure."""
     signature: np.ndarray
     """A unit vector that is alike for views of the same place."""
+    noise: np.ndarray
+    """float16: the expected relative error of `depth`."""
+    order: float
+    """Rises with time, as the ids of keyframes do."""
+
+    @classmethod
+    def of(
+        cls, local: np.ndarray, jpeg: np.ndarray, depth: np.ndarray, noise: np.ndarray, looks: np.ndarray, order: float
+    ) -> "KeyframeDepth":
+        """From depth in any unit, with `local` in that unit."""
+        known = depth[np.isfinite(depth)]
+        unit = float(np.median(known[::7])) if len(known) else 1.0
+        depth, noise = np.minimum(depth / unit, 1e4).astype(np.float16), np.minimum(noise, 1).astype(np.float16)
+        return cls(local @ tf.scaling(unit), jpeg, depth, looks, noise, order)
 
     def image(self, flag: int = cv2.IMREAD_COLOR) -> np.ndarray:
         """The rectified frame; RGB unless `flag` asks for grey."""
@@ -28,8 +43,8 @@ class KeyframeDepth:
         return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
     def undistorted(self, camera: Pinhole) -> "KeyframeDepth":
-        depth = camera.undistort(self.depth.astype(np.float32)).astype(np.float16)
-        return replace(self, jpeg=compressed(camera.undistort(self.image(), smooth=True)), depth=depth)
+        depth, noise = (camera.undistort(x.astype(np.float32)).astype(np.float16) for x in (self.depth, self.noise))
+        return replace(self, jpeg=compressed(camera.undistort(self.image(), smooth=True)), depth=depth, noise=noise)
 
 
 def compressed(rgb: np.ndarray) -> np.ndarray:
@@ -39,7 +54,8 @@ def compressed(rgb: np.ndarray) -> np.ndarray:
 @lru_cache(64)
 def colours(dense: KeyframeDepth) -> np.ndarray:
     """RGB on the grid of the depth. It is kept for a while, since each neighbour asks for it too."""
-    return cv2.resize(dense.image(cv2.IMREAD_REDUCED_COLOR_4), dense.depth.shape[::-1], interpolation=cv2.INTER_AREA)
+    flag = cv2.IMREAD_REDUCED_COLOR_4 if dense.depth.size < 160 * 120 else cv2.IMREAD_COLOR
+    return cv2.resize(dense.image(flag), dense.depth.shape[::-1], interpolation=cv2.INTER_AREA)
 
 
 def signature(appearance: np.ndarray) -> np.ndarray:

@@ -3,15 +3,18 @@
 import json
 import math
 import zipfile
-from dataclasses import asdict
+from bisect import bisect
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from omega_core.errors import OmegaError, first_line
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.cloud import Cloud
+from omega_core.geometry.floor import Floor
 from omega_core.io.atomic import replacing
 from omega_core.map.depth import KeyframeDepth
 from omega_core.map.keyframe import BEND, Keyframe, Remnant
@@ -19,7 +22,11 @@ from omega_core.map.landmarks import LANDMARK, PATCH_SIDE, SIGHTING, Landmarks
 from omega_core.map.snapshot import Segment, Snapshot
 
 FORMAT_VERSION = 2
-"""Version 1 has no remnants, bends or twists, and of the camera only its size and focal length."""
+"""Version 1 has no remnants, bends or twists, and of the camera only its size and focal length.
+
+Floors, later views and the noise of depth are optional.
+"""
+UNSTATED_NOISE = 0.06
 MAX_BYTES = 4 << 30
 _KEYFRAME = np.dtype(
     [
@@ -56,6 +63,10 @@ def save(snapshot: Snapshot, model_digest: str, path: Path) -> None:
     seen, table = np.concatenate([keyframe.seen for keyframe in keyframes]), landmarks.table.copy()
     seen["id"], table["host"] = landmarks.rows(seen["id"]), np.searchsorted(ids, table["host"])
     denses = [keyframe.dense for keyframe in keyframes if keyframe.dense]
+    laters = [(row, keyframe.later) for row, keyframe in enumerate(keyframes) if keyframe.later]
+    floors = [
+        (row, *keyframe.floor.up, keyframe.floor.height) for row, keyframe in enumerate(keyframes) if keyframe.floor
+    ]
     arrays: dict[str, Any] = {
         "header": np.array(json.dumps(header)),
         "keyframes": np.array(rows, _KEYFRAME),
@@ -63,15 +74,31 @@ def save(snapshot: Snapshot, model_digest: str, path: Path) -> None:
         "sightings": seen,
         "landmarks": table,
         "patches": landmarks.patches,
-        "scan_places": np.array([dense.local for dense in denses]),
-        "scan_depths": np.array([dense.depth for dense in denses]),
-        "scan_signatures": np.array([dense.signature for dense in denses]),
-        "scan_jpegs": np.concatenate([np.empty(0, np.uint8), *(dense.jpeg for dense in denses)]),
+        "floors": np.array(floors, float),
+        "later_rows": np.array([(row, bisect(ids, later.order), len(later.jpeg)) for row, later in laters], int),
+        **_stacked("scan", denses),
+        **_stacked("later", [later for _, later in laters]),
     }
     for index, remnant in enumerate(snapshot.remnants):
         arrays |= {f"remnant_points_{index}": remnant.cloud.points, f"remnant_colours_{index}": remnant.cloud.colours}
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
+
+
+def _stacked(prefix: str, denses: list[KeyframeDepth]) -> dict[str, np.ndarray]:
+    """All at the size of the largest: a map from a recording has finer depth than what is added to it live."""
+    size = max((dense.depth.shape[::-1] for dense in denses), default=(0, 0))
+
+    def enlarged(image: np.ndarray) -> np.ndarray:
+        return cv2.resize(image.view(np.uint16), size, interpolation=cv2.INTER_NEAREST_EXACT).view(np.float16)
+
+    return {
+        f"{prefix}_places": np.array([dense.local for dense in denses]),
+        f"{prefix}_depths": np.array([enlarged(dense.depth) for dense in denses]),
+        f"{prefix}_noise": np.array([enlarged(dense.noise) for dense in denses]),
+        f"{prefix}_signatures": np.array([dense.signature for dense in denses]),
+        f"{prefix}_jpegs": np.concatenate([np.empty(0, np.uint8), *(dense.jpeg for dense in denses)]),
+    }
 
 
 def load(path: Path) -> tuple[Snapshot, str]:
@@ -113,7 +140,8 @@ def _assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Snapshot
     rows, seen = arrays["keyframes"].astype(_KEYFRAME), arrays["sightings"].astype(SIGHTING)
     table, loops = arrays["landmarks"].astype(LANDMARK), np.array(header["loops"], int).reshape(-1, 2)
     references = (seen["id"], table), (table["host"], rows), (loops, rows), (rows["segment"], segments)
-    numbers = rows["pose"], table["point"], seen["pixel"], arrays["scan_places"], arrays["scan_signatures"]
+    numbers = [rows["pose"], table["point"], seen["pixel"], arrays["scan_places"], arrays["scan_signatures"]]
+    numbers += (arrays[name] for name in ("floors", "later_places") if name in arrays)
     if (
         not len(rows)
         or any(((indices < 0) | (indices >= len(targets))).any() for indices, targets in references)
@@ -149,16 +177,39 @@ def _assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Snapshot
 
 
 def _keyframes(rows: np.ndarray, seen: np.ndarray, arrays: dict[str, np.ndarray]) -> list[Keyframe]:
-    denses = zip(arrays["scan_places"], arrays["scan_depths"], arrays["scan_signatures"], strict=True)
+    numbers, has_depth = range(-len(rows), 0), np.flatnonzero(rows["jpeg_bytes"])
+    denses = _unstacked("scan", arrays, has_depth, has_depth - len(rows), rows["jpeg_bytes"][has_depth])
+    owners, before, lengths = arrays.get("later_rows", np.zeros(0, int)).reshape(-1, 3).T
+    laters = _unstacked("later", arrays, owners, before - len(rows) - 0.5, lengths) if len(owners) else {}
+    floors = {int(row[0]): Floor(row[1:4], float(row[4])) for row in arrays.get("floors", np.zeros(0)).reshape(-1, 5)}
     own_sightings = np.split(seen, rows["sightings"].cumsum()[:-1])
-    jpegs = np.split(arrays["scan_jpegs"], rows["jpeg_bytes"].cumsum()[:-1])
     keyframes, more = [], arrays.get("bends_and_twists", np.zeros((len(rows), BEND + 5))).reshape(len(rows), BEND + 5)
-    for number, row, own, jpeg in zip(range(-len(rows), 0), rows, own_sightings, jpegs, strict=True):
-        dense = None
-        if len(jpeg):
-            local, depth, signature = next(denses)
-            dense = KeyframeDepth(local.reshape(4, 4), jpeg, depth.reshape(depth.shape[:2]), signature.ravel())
+    for index, (number, row, own) in enumerate(zip(numbers, rows, own_sightings, strict=True)):
         stamp, pose, zoom, scene, segment, log_scale = (row[name].tolist() for name in list(_KEYFRAME.names or ())[:6])
         bend, twist = np.split(np.append(log_scale, more[number]), [BEND])
-        keyframes.append(Keyframe(number, stamp, np.array(pose), own, scene, segment, zoom, bend, twist, dense))
+        keyframe = Keyframe(number, stamp, np.array(pose), own, scene, segment, zoom, bend, twist)
+        keyframes.append(replace(keyframe, dense=denses.get(index), later=laters.get(index), floor=floors.get(index)))
     return keyframes
+
+
+def _unstacked(
+    prefix: str, arrays: dict[str, np.ndarray], rows: np.ndarray, orders: np.ndarray, jpeg_bytes: np.ndarray
+) -> dict[int, KeyframeDepth]:
+    """By their keyframes' rows."""
+    places, depths, signatures = (arrays[f"{prefix}_{part}"] for part in ("places", "depths", "signatures"))
+    depths = depths.astype(np.float16, copy=False)
+    noise = arrays.get(f"{prefix}_noise", np.broadcast_to(np.float16(UNSTATED_NOISE), depths.shape))
+    noise, jpegs = noise.astype(np.float16, copy=False), np.split(arrays[f"{prefix}_jpegs"], jpeg_bytes.cumsum())[:-1]
+    return {
+        int(row): KeyframeDepth(
+            local.reshape(4, 4),
+            jpeg,
+            depth.reshape(depth.shape[:2]),
+            looks.ravel(),
+            errors.reshape(depth.shape[:2]),
+            order,
+        )
+        for row, local, jpeg, depth, looks, errors, order in zip(
+            rows, places, jpegs, depths, signatures, noise, orders.tolist(), strict=True
+        )
+    }

@@ -29,6 +29,7 @@ class Placed:
     rgb: np.ndarray
     prediction: Prediction
     depth: np.ndarray
+    noise: np.ndarray
 
 
 def common_frame(cameras: Sequence[Pinhole]) -> Frame:
@@ -54,8 +55,10 @@ def as_map(model: Model, placed: Sequence[Placed], view: Pinhole, segment: Segme
         seen = sightings(numbers, pixels, TRACKING.pixel_noise**2 * np.eye(2))[view.contains(pixels)]
         unit = float(np.median(tf.apply(tf.invert(model.poses[index]), model.points[numbers])[:, 2]))
         size = np.multiply(view.size, np.sqrt(photo.depth.size / np.prod(view.size))).round().astype(int).tolist()
-        depth = np.minimum(_redrawn(photo.depth, own, view, size, np.nan) / unit, 1e4).astype(np.float16)
-        dense = KeyframeDepth(tf.scaling(unit), compressed(rgb), depth, signature(photo.prediction.appearance))
+        depth, noise = _redrawn(photo.depth, own, view, size, np.nan), _redrawn(photo.noise, own, view, size, 1)
+        dense = KeyframeDepth.of(
+            np.eye(4), compressed(rgb), depth, noise, signature(photo.prediction.appearance), index
+        )
         keyframes[index] = Keyframe(index, model.photos[index].stamp, model.poses[index], seen, unit, 0, dense=dense)
     landmarks = Landmarks(np.arange(len(table)), table, looks, len(table))
     return Snapshot(view, keyframes=keyframes, landmarks=landmarks, segments=(segment,))

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from omega_core.dense import refine
+from omega_core.dense.bend import fit_to_landmarks
 from omega_core.errors import OmegaError
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Calibration
@@ -20,6 +21,7 @@ from omega_core.io.footage import Footage, Tally
 from omega_core.io.images import read_mask, upright_size
 from omega_core.map.keyframe import Anchored
 from omega_core.map.snapshot import Segment
+from omega_core.mapping.depths import remeasured
 from omega_core.offline.photos.config import PHOTOS
 from omega_core.offline.photos.keyframes import Placed, as_map, common_frame
 from omega_core.offline.photos.model import Model
@@ -114,7 +116,7 @@ def _results(run: Run, model: Model, mask: np.ndarray | None, calibrated: bool) 
     placed = {index: replace(photo, depth=zoom * photo.depth) for index, photo in placed.items()}
     frame = common_frame([photo.rectifier.camera for photo in placed.values()])
     view = Rectifier(frame.size, frame.calibration, network.config).camera
-    snapshot = as_map(model, list(placed.values()), view, segment)
+    snapshot = remeasured(as_map(model, list(placed.values()), view, segment))
     session = Session(frame, settings, network.config, None, snapshot, itertools.count())
     run.sessions, run.adjusted = [session], True
     facts = segment.scale_source, segment.up_source, "calibrated" if calibrated else "estimated"
@@ -135,7 +137,7 @@ def _results(run: Run, model: Model, mask: np.ndarray | None, calibrated: bool) 
         )
         run.entries.append(Entry(estimate, session, Anchored(index, np.eye(4)), 0, own.rectifier))
         camera, image = own.rectifier.camera.resized(*own.rectifier.network_size), own.prediction.window.newest.image
-        yield Result(estimate, camera, image, own.depth, own.prediction, network.fingerprint)
+        yield Result(estimate, camera, image, own.depth, own.prediction, network.fingerprint, own.noise)
 
 
 def _with_depth(run: Run, model: Model, index: int, mask: np.ndarray | None) -> Placed:
@@ -144,14 +146,14 @@ def _with_depth(run: Run, model: Model, index: int, mask: np.ndarray | None) -> 
     rgb = rectifier.rectify(read_shrunk(photo.path))
     prediction, camera = network.predict_images([rectifier.for_network(rgb)], depth=True), rectifier.camera
     points = tf.apply(tf.invert(model.poses[index]), model.points[model.seen(index)[1]])
-    points, depth = points[camera.contains(camera.project(points))], np.full(rectifier.valid_for_network.shape, np.nan)
-    if prediction.is_sound() and prediction.depth is not None and prediction.confidence is not None:
-        sure = refine.sure(prediction.depth, prediction.confidence, rectifier.valid_for_network)
-        raw = prediction.depth  # only the first photograph has no points yet, and it sets the unit
-        depth[sure] = (refine.fit_to_landmarks(camera, raw, points, np.zeros(len(points))) if len(points) else raw)[
-            sure
-        ]
-    return Placed(index, rectifier, rgb, prediction, depth.astype(np.float32))
+    points, valid = points[camera.contains(camera.project(points))], rectifier.valid_for_network
+    depth, noise = np.full((2, *valid.shape), np.nan, np.float32)
+    if prediction.is_sound() and prediction.depth is not None:
+        raw, noise = prediction.depth, refine.withheld(refine.guessed_noise(prediction), prediction, valid)
+        if len(points):  # only the first photograph has none yet, and it sets the unit
+            raw = fit_to_landmarks(camera, raw, points, np.zeros(len(points)))
+        np.copyto(depth, raw, where=refine.sure(raw, noise))
+    return Placed(index, rectifier, rgb, prediction, depth, np.nan_to_num(noise, nan=1, posinf=1))
 
 
 def _upright(model: Model, placed: dict[int, Placed], camera_height: float) -> tuple[np.ndarray, Segment]:
