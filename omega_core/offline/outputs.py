@@ -22,7 +22,7 @@ from omega_core.io.owned import OwnedFolder
 from omega_core.io.ply import write_ply
 from omega_core.io.tables import format_stamp, pose_line
 from omega_core.map import file as map_file
-from omega_core.offline import colmap, exports, mesh
+from omega_core.offline import colmap, exports, floor_plan, mesh
 from omega_core.offline.report import Gallery, frame_summary, write_report
 from omega_core.offline.run import Entry, Piece, Run
 from omega_core.offline.unlisted import written_by_a_run
@@ -33,6 +33,7 @@ log = logging.getLogger("omega")
 EXPORTS: dict[str, tuple[str, Callable[[Piece, Path], None]]] = {
     "tracks": ("tracks.npz", exports.write_tracks),
     "mesh": ("mesh.ply", mesh.write_mesh),
+    "grid": ("grid.yaml", floor_plan.write_grid),
 }
 FILES = {
     "depth": "depth",
@@ -55,6 +56,7 @@ class OutputFolder(OwnedFolder):
 
     def __init__(self, folder: Path, save: Collection[str], taught: str = "", inputs: Iterable[Path] = ()) -> None:
         names = [*ALWAYS, *(FILES[kind] for kind in save), *[actions.FILE_NAME] * bool(taught)]
+        names += ["grid.pgm"] * ("grid" in save)
         super().__init__(folder, names, partial(written_by_a_run, taught=taught), inputs)
         self.save, self.gallery, self._taught = save, Gallery(), taught
         self._depths = self.scratch / FILES["depth"] if "depth" in save else None
