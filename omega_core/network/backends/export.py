@@ -28,7 +28,8 @@ def export(network: Omega, plan: Plan, stage: str, precision: str, path: Path) -
     """Write one stage as `path`, with its weights in a file beside it. Takes over `network`."""
     module = stages.cut(lowering.lower(network, precision), padded=True)[stage]
     examples = tuple(torch.ones(shape, dtype=getattr(torch, kind)) for shape, kind in plan.inputs()[stage])
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(

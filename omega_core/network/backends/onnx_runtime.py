@@ -45,7 +45,8 @@ class OnnxRuntime(Compiler):
     def _open(self, onnx: Path) -> Engine:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = self.threads, 4
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the next stage
+        # Its threads share the cores with tracking and mapping. Spinning between layers costs a third of the clouds.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
         names = [tensor.name for tensor in session.get_inputs()]
         return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
