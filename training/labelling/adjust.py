@@ -37,6 +37,8 @@ def adjust(piece: Piece, calibrated: bool) -> Adjusted:
     options = pycolmap.BundleAdjustmentOptions(
         refine_focal_length=not calibrated, refine_extra_params=not calibrated, print_summary=False
     )
+    solver = getattr(options, "ceres", options)  # COLMAP 4 keeps the solver's options apart
+    solver.loss_function_type = pycolmap.LossFunctionType.CAUCHY  # squares would let a few bad tracks bend the lens
     pycolmap.bundle_adjustment(model, options)
     pycolmap.ObservationManager(model).filter_all_points3D(2.0, 1.5)
     model.update_point_3d_errors()

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from omega_core.dense import fusion
-from omega_core.dense.refine import fit_to_landmarks
+from omega_core.dense.bend import fit_to_landmarks
+from omega_core.dense.views import depth_views
 from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.geometry import transforms as tf
@@ -43,7 +44,7 @@ def label(frames: Iterable[Frame], reconstructor: Reconstructor, out: Path) -> d
         f"{placed:.1%} of its frames were placed, in {len(pieces)} piece(s)",
     )
     view = pieces[0].rectified.camera
-    keyframes = fusion.with_depth(pieces[0].rectified, pieces[0].segment)
+    keyframes = [keyframe for keyframe in pieces[0].rectified.members(pieces[0].segment) if keyframe.dense]
     _require(len(keyframes) >= FEWEST_KEYFRAMES, "the camera hardly moves")
     adjusted = adjust(pieces[0], calibrated=run.entries[-1].estimate.intrinsics == "calibrated")
     camera = Pinhole(*view.size, adjusted.lens.fx, adjusted.lens.fy)
@@ -82,9 +83,10 @@ def _require(holds: bool, otherwise: str) -> None:
 
 def _checked_depths(view: Pinhole, camera: Pinhole, keyframes: list[Keyframe], adjusted: Adjusted) -> list[np.ndarray]:
     """Each keyframe's depth without what moves, bent to the adjusted points, and kept where other views agree."""
-    fitted = []
-    for index, points in enumerate(adjusted.points):
-        depth = fusion.confirmed_depth(view, keyframes, index)
+    views, fitted = {each.dense: each for each in depth_views(keyframes) if not each.shows_change}, []
+    for keyframe, points in zip(keyframes, adjusted.points, strict=True):
+        assert keyframe.dense is not None
+        depth = fusion.confirmed(view, views[keyframe.dense], list(views.values()))
         points = points[np.isfinite(camera.sample(depth, camera.project(points))) & (points[:, 2] > 0)]
         bent = (
             fit_to_landmarks(camera, np.nan_to_num(depth, nan=1), points, np.zeros(len(points)))
