@@ -71,8 +71,10 @@ class Running:
             self._stamps = LiveStamps()
         if oddity := self._stamps.oddity(frame, time.monotonic()):
             raise OmegaError(oddity)
-        self._outputs.frames.image = frame_id
-        estimate = self._reconstructor.track(replace(frame, floor=self._scale.kinematics.floor(frame_id)))
+        self._outputs.frames.image = self._scale.optical(frame_id)
+        estimate = self._reconstructor.track(
+            replace(frame, floor=self._scale.kinematics.floor(self._outputs.frames.image))
+        )
         self._worker.wake(self._outputs.wants_depth())
         self._publish(estimate)
 

@@ -113,7 +113,9 @@ class Rectifier:
         """A depth image registered to the camera, at any size, on the network's grid. NaN where it has no value."""
         where = lookup(self.lens, self.camera.resized(*self.network_size), depth.shape[::-1])
         seen = cv2.remap(depth, where, None, cv2.INTER_NEAREST) / self._slant
-        return np.where(np.isfinite(seen) & (seen > 0), seen, np.float32(np.nan))
+        pitch = np.abs(where[-1, -1] - where[0, 0]) / self.network_size
+        read = (np.abs(where - where.round()) <= 0.75 * pitch).all(2)  # a coarse zone is one reading, not a block
+        return np.where(read & np.isfinite(seen) & (seen > 0), seen, np.float32(np.nan))
 
     @cached_property
     def valid_for_network(self) -> np.ndarray:

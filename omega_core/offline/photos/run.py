@@ -14,6 +14,7 @@ from omega_core.dense import refine
 from omega_core.dense.bend import fit_to_landmarks
 from omega_core.errors import OmegaError
 from omega_core.geometry import transforms as tf
+from omega_core.geometry import verticals
 from omega_core.geometry.camera import Calibration
 from omega_core.geometry.floor import find_floor
 from omega_core.geometry.rectify import Rectifier
@@ -157,13 +158,15 @@ def _with_depth(run: Run, model: Model, index: int, mask: np.ndarray | None) -> 
 
 
 def _upright(model: Model, placed: dict[int, Placed], camera_height: float) -> tuple[np.ndarray, Segment]:
-    """map_from_model: from the first photograph, level if it shows the floor, and metric if its height is known."""
+    """map_from_model: from the first photograph, level if they agree on the floor, and metric if its height is known."""
     first, floors = min(placed), {i: find_floor(p.rectifier.camera, p.depth) for i, p in sorted(placed.items())}
     first_from_model, pose = tf.invert(model.poses[first]), tf.BODY_FROM_OPTICAL
     heights = [floor.height for floor in floors.values() if floor and camera_height]
     depth = np.median(tf.apply(first_from_model, model.points[model.seen(first)[1]])[:, 2])
     zoom = camera_height / np.median(heights) if heights else 1 / depth
-    if floor := floors[first]:
-        pose = tf.levelling(pose[:3, :3] @ floor.up) @ pose
-    segment = Segment("camera_height" if heights else "", "floor" if floor else "camera")
+    ups = [model.poses[index][:3, :3] @ floor.up for index, floor in floors.items() if floor]
+    up = verticals.agreed_up(ups) if len(ups) > 1 or heights else None
+    if up is not None:
+        pose = tf.levelling((pose @ first_from_model)[:3, :3] @ up) @ pose
+    segment = Segment("camera_height" if heights else "", "camera" if up is None else "floor")
     return pose @ tf.scaling(float(zoom)) @ first_from_model, segment
