@@ -68,9 +68,8 @@ def test_parallax_undoes_the_networks_errors_in_motion_and_at_rest_and_the_noise
     world = hall().pick([*range(10), 9, 9, 9])
     results = play(mounted(world), Oracle(world, spoil=bent))[1]
     first, moving, resting = (errors(results[i], world.pictures[i]) for i in (0, 9, 12))
-    print(*map(np.nanmean, (first, moving, resting)))
-    assert np.nanmean(first) > 0.04
-    assert max(np.nanmean(moving), np.nanmean(resting)) < 0.025
+    assert np.nanmean(first) > 0.06
+    assert max(np.nanmean(moving), np.nanmean(resting)) < 0.015
     assert np.isfinite(resting).mean() > 0.85
     low, high = np.quantile(results[12].noise, [0.25, 0.7])
     assert np.nanmean(resting[results[12].noise > high]) > 2 * np.nanmean(resting[results[12].noise < low])
@@ -111,7 +110,6 @@ def test_a_hint_corrects_the_shape_as_well_as_the_scale(zone):
     hint = cv2.resize(world.pictures[0].depth, None, fx=1 / zone, fy=1 / zone, interpolation=cv2.INTER_LINEAR)
     reconstructor.add_depth_hint(int(world.stamps[0]), hint)
     missed = errors(reconstructor.process(world.frames[0]), world.pictures[0])
-    print(np.nanmean(missed))
     assert np.nanmean(missed) < (0.005 if zone == 1 else 0.04)
 
 
@@ -123,8 +121,7 @@ def test_what_shows_no_parallax_gets_no_depth():
     )
     world.pictures = [replace(each, image=np.vstack([clouds, each.image[70:]])) for each in world.pictures]
     depth = play(world.frames, Oracle(world))[1][-1].depth
-    print(np.isfinite(depth[:40]).mean(), np.isfinite(depth[60:]).mean())
-    assert np.isfinite(depth[:40]).mean() < 0.1
+    assert np.isfinite(depth[:40]).mean() < 0.01
     assert np.isfinite(depth[60:]).mean() > 0.9
 
 

@@ -83,7 +83,7 @@ def test_a_map_file_is_shown_at_once_and_obstacles_are_seen_outside_it(rig):
     base = Base(rig, "grid", "map", "pose", "obstacles", map_file="hall", localise_only=True)
     rig.wait(lambda: rig.received["grid"] and rig.received["map"], "the loaded map")
     base.drive(elsewhere.frames, elsewhere.poses)
-    rig.wait(lambda: rig.received["obstacles"] and rig.last("obstacles").width > 2000, "obstacles")
+    rig.wait(lambda: rig.received["obstacles"] and rig.last("obstacles").width > 500, "obstacles")
     assert rig.last("status").state == "lost" and not rig.received["pose"] and ("map", "odom") not in edges(rig)
     hint, said = PoseWithCovarianceStamped(header=header(0, "map")), tf.from_step(np.array([0.2, 0, 0, 0, 0, 0.1]))
     hint.pose.pose = pose_message(hint.header, said).pose

@@ -158,7 +158,7 @@ def _with_depth(run: Run, model: Model, index: int, mask: np.ndarray | None) -> 
 
 
 def _upright(model: Model, placed: dict[int, Placed], camera_height: float) -> tuple[np.ndarray, Segment]:
-    """map_from_model: from the first photograph, level if they agree on the floor, and metric if its height is known."""
+    """map_from_model: from the first photograph, level if they agree on a floor, and metric if its height is known."""
     first, floors = min(placed), {i: find_floor(p.rectifier.camera, p.depth) for i, p in sorted(placed.items())}
     first_from_model, pose = tf.invert(model.poses[first]), tf.BODY_FROM_OPTICAL
     heights = [floor.height for floor in floors.values() if floor and camera_height]
