@@ -91,6 +91,13 @@ def test_a_released_file_reconstructs_under_its_own_layout(tmp_path, omega):
     assert np.load(tmp_path / "depth/0.000000.npy").shape[1] > 512
 
 
+def test_loading_a_model_does_not_import_the_compiler(tiny):
+    """Any arithmetic on the meta device would, for 100 MB and two seconds of a first start."""
+    program = "import sys; from omega_core.network.model.checkpoint import load; load(sys.argv[1]); print(*sys.modules)"
+    modules = run([executable, "-c", program, tiny["mixed"]], capture_output=True, text=True, check=True).stdout.split()
+    assert "torch._dynamo" not in modules
+
+
 def test_input_sizes():
     assert Config().input_size(640, 480) == (592, 448)
     assert PRESETS["small"].input_size(480, 640) == (192, 256)

@@ -19,7 +19,9 @@ class CameraHead(nn.Module):
         last = nn.Linear(config.width, 9)
         self.branch = nn.Sequential(nn.Linear(width, config.width), nn.GELU(), last)
         last.weight = learned(0.001, 9, config.width)  # start near a still camera, with its view clear of the ReLU
-        last.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, 0, 0, 1, 0.85, 1.1]) / config.camera_passes)
+        last.bias = nn.Parameter(
+            torch.tensor([value / config.camera_passes for value in (0, 0, 0, 0, 0, 0, 1, 0.85, 1.1)])
+        )
 
     def forward(self, tokens: Tensor, visible: Tensor | None, memory: Memory | None) -> Tensor:
         """(B, S, 9): camera_from_first as translation and xyzw quaternion; vertical and horizontal view in radians."""
