@@ -38,7 +38,7 @@ def write_mesh(piece: Piece, path: Path) -> None:
         if not depth.any():
             continue
         camera = lens.resized(2 * depth.shape[1], 2 * depth.shape[0])  # Open3D looks at every fourth pixel for blocks
-        colour = cv2.resize(view.dense.image(), camera.size, interpolation=cv2.INTER_AREA) / np.float32(255)
+        colour = cv2.resize(view.dense.image(), camera.size, interpolation=cv2.INTER_AREA) / np.float32(256)
         images = [open3d.t.geometry.Image(x) for x in (depth.repeat(2, 0).repeat(2, 1), colour)]
         seen = tensor(camera.matrix), tensor(tf.invert(view.pose)), 1.0, 2 * DENSE.farthest * view.unit, TRUNCATION
         grid.integrate(grid.compute_unique_block_coordinates(images[0], *seen), *images, *seen)
