@@ -23,7 +23,7 @@ class DenseConfig:
     noisiest: float = 0.133
     """Expected relative error, beyond which depth is withheld."""
     worst_share: float = 0.1
-    """The least certain part of a view, which is withheld too: its errors have a long tail..."""
+    """The least certain part of a view that has been swept, which is withheld too: its errors have a long tail..."""
     good_enough: float = 0.07
     """...unless they are expected to be this small."""
     flying_edge: float = 0.12
@@ -115,9 +115,9 @@ class DenseConfig:
     """Share of the scene's depth at which a witness is best. From nearer, the network makes the same mistake."""
     alone: float = 0.08
     """Expected error up to which depth is kept where no witness can see."""
-    clear_sigmas: float = 2.0
+    clear_sigmas: float = 1.0
     """Expected errors short of its depth, up to which a view surely sees through..."""
-    clear_margin: float = 0.04
+    clear_margin: float = 0.02
     """...less this much log depth, for the poses."""
     doubts: tuple[float, float] = (1.0, 0.34)
     """What that does to a voxel, which goes at 1: if the view shows another colour there, and if it may only have

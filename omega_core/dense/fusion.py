@@ -113,12 +113,3 @@ class Fusion:
 
     def _has_moved(self, added: KeyframeDepth | Cloud, outline: np.ndarray) -> bool:
         return bool(np.abs(outline - self._outlines[added]).max() > self._voxels.size)
-
-
-def with_depth(snapshot: Snapshot, segment: int) -> list[Keyframe]:
-    return [keyframe for keyframe in snapshot.members(segment) if keyframe.dense]
-
-
-def confirmed_depth(camera: Pinhole, keyframes: Sequence[Keyframe], index: int) -> np.ndarray:
-    views = [DepthView(keyframe.dense, keyframe.map_from_dense) for keyframe in keyframes if keyframe.dense]
-    return confirmed(camera, views[index], views)

@@ -31,12 +31,13 @@ def refine_depth(
     twist = frame.fit.twist * np.repeat([zoom, 1], 3)
     own = sweep.StereoView(frame.pose_in(snapshot), twist, partial(sweep.texture, frame.image.grey))
     members, middle = snapshot.members(frame.segment_in(snapshot)), float(np.median(depth[::4, ::4]))
-    if len(points) and (others := sweep.sources(members, own.pose, middle, DENSE.sources)):
+    if others := sweep.sources(members, own.pose, middle, DENSE.sources) if len(points) else []:
         depth, noise = sweep.swept(
             snapshot, own, others, (depth, noise), (points, point_noise), frame.fit.residual, DENSE.sweep
         )
     noise = withheld(noise, prediction, valid)
-    return FrameDepth(frame.place_in(snapshot), depth / np.float32(zoom), published(depth, noise), noise)
+    kept = published(depth, noise) if others else sure(depth, noise)
+    return FrameDepth(frame.place_in(snapshot), depth / np.float32(zoom), kept, noise)
 
 
 def with_metres(snapshot: Snapshot, frame: TrackedFrame, view: FrameDepth, hint: np.ndarray | None) -> FrameDepth:
