@@ -106,12 +106,11 @@ def test_an_odometry_file_may_have_y_up_or_down(sign):
     np.testing.assert_allclose(last.pose[2, :3], world().poses[11, 2, :3], atol=0.005)
 
 
-def test_odometry_with_other_axes_gives_metres_but_a_robot_is_not_steered_by_its_mount():
-    odometry = world().poses @ tf.BODY_FROM_OPTICAL.T
-    free, on_a_robot = (run(frames[:15], odometry)[-1] for frames in (world().frames, mounted(world())))
-    assert depth_ratio(free) == pytest.approx(1, abs=0.03)
-    assert (free.estimate.state, on_a_robot.estimate.state) == (State.TRACKING, State.DEGRADED)
-    assert "other axes" in on_a_robot.estimate.reason
+def test_odometry_with_other_axes_gives_metres_but_no_up_and_is_named():
+    last = run(world().frames[:15], world().poses @ tf.BODY_FROM_OPTICAL.T)[-1]
+    assert depth_ratio(last) == pytest.approx(1, abs=0.03)
+    assert (last.estimate.state, last.estimate.up_source == "mount") == (State.DEGRADED, False)
+    assert "other axes" in last.estimate.reason
 
 
 def test_hints_in_millimetres_are_not_taken_for_metres():

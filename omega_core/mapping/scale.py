@@ -136,8 +136,11 @@ def _spread(imu: ImuFit) -> Readings:
 def _opinions(snapshot: Snapshot, recent: Sequence[Keyframe], imu: ImuFit | None) -> dict[str, Opinion]:
     """Of the sources that are sure. One step of the wheels is not: it may have slipped."""
     found = {source: from_depth(recent, source) for source in ("depth_hint", "camera_height")}
-    rolled = wheels.readings(recent, bool(snapshot.trust.odometry_axes))
-    found |= {"odom": rolled if rolled and len(rolled.keyframes) >= 2 else None, "imu": imu and _spread(imu)}
+    rolled = wheels.readings(recent, bool(axes := snapshot.trust.odometry_axes))
+    found |= {
+        "odom": rolled if rolled and len(rolled.keyframes) >= 2 and axes is not None else None,
+        "imu": imu and _spread(imu),
+    }
     opinions = {name: Opinion(*each.agreed(), len(each.keyframes)) for name, each in found.items() if each}
     return {name: opinion for name, opinion in opinions.items() if opinion.noise < MAPPING.sure_scale}
 

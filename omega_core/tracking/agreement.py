@@ -17,6 +17,8 @@ from omega_core.tracking.tracked import TrackedFrame
 def turns_agree(seen: np.ndarray, felt: np.ndarray, slack: np.ndarray, same_axes: bool) -> np.ndarray:
     """Of steps (N, 3 or 4, 3 or 4). `slack` is in radians. With other axes, only the angles can be compared."""
     angles = tf.angle(seen), tf.angle(felt)
+    if felt.shape[-1] == 4:  # wheels, whose heading drifts
+        slack = slack + np.polyval(TRACKING.heading_drift[::-1], np.sqrt(tf.length(felt)))
     miss = tf.angle(seen[:, :3, :3] @ felt[:, :3, :3].transpose(0, 2, 1)) if same_axes else abs(angles[0] - angles[1])
     return miss < TRACKING.turn_miss[0] + TRACKING.turn_miss[1] * np.maximum(*angles) + slack
 
@@ -42,13 +44,23 @@ class Agreement:
 
     def __init__(self, sensors: Sensors) -> None:
         self._sensors, self._marks = sensors, deque[Mark](maxlen=TRACKING.agreement_marks)
-        self._segment, self._reason, self._until = -1, "", 0
+        self._segment, self._reason, self._began, self._until = -1, "", 0, 0
+        self._weak_at: int | None = None
+        """The stamp of the last frame that the images themselves left in doubt."""
         self._unbroken = 0
         """The stamp since which the gyro has had no gap."""
+
+    def broke_the_path(self, stamp: int) -> bool:
+        """True once, at the end of a disagreement during which the images were weak: they were probably the wrong ones."""
+        if stamp < self._until or not self._reason:
+            return False
+        self._reason = ""
+        return self._weak_at is not None and self._weak_at > self._began - TRACKING.agreement_again * SECOND
 
     def disagreement(self, frame: TrackedFrame, snapshot: Snapshot) -> str:
         """For each placed frame in turn. Empty once they have agreed again for a while."""
         stamp, marks = frame.image.stamp, self._marks
+        self._weak_at = stamp if frame.degraded_reason or frame.fit is None else self._weak_at
         if frame.place is None or frame.fit is None or not self._sensors.feel_motion:
             return ""
         if (segment := frame.segment_in(snapshot)) != self._segment:
@@ -59,6 +71,7 @@ class Agreement:
             marks.append(Mark(stamp, frame.place_in(snapshot), np.eye(3) if turn is None else marks[-1].gyro @ turn))
             depth = frame.fit.scene_depth * frame.zoom_in(snapshot)
             if reason := self._by_gyro(snapshot, turn is not None) or self._by_wheels(snapshot, depth):
+                self._began = self._began if self._reason else stamp
                 self._reason, self._until = reason, stamp + round(TRACKING.agreement_again * SECOND)
                 self._marks = deque([marks[-1]], marks.maxlen)
         return self._reason if stamp < self._until else ""

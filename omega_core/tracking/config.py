@@ -135,6 +135,8 @@ class TrackingConfig:
     """By which a turn may differ: this, plus a share of the turn."""
     shift_miss: tuple[float, float, float] = (0.02, 0.015, 0.2)
     """The same for a shift: metres, plus shares of the scene's depth and of the shift."""
+    heading_drift: tuple[float, float, float] = (0.0, 0.03, 0.015)
+    """Radians that are allowed on top for wheels, by powers of the root of the metres."""
     gyro_drift: float = 0.01
     """Radians a second that are allowed on top, for its bias."""
     silence: float = 1.5
@@ -152,7 +154,7 @@ class TrackingConfig:
     carried_shift: tuple[float, ...] = (0.02, 0.05, 0.05)
     """Its noise then, in metres, by powers of the seconds."""
     carried_turn: tuple[float, ...] = (0.005, 0.005)
-    repeating: float = 0.25
+    repeating: float = 0.15
     """Seconds for which a driver may repeat a picture..."""
     frozen_motion: tuple[float, float] = (0.01, 0.02)
     """...after which it is frozen if the camera has moved by this many metres or radians..."""

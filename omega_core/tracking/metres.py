@@ -24,8 +24,7 @@ def remark(image: Image, about: Segment, trust: Trust, sensors: Sensors) -> Rema
     if trust.disagreement:
         return Remark(trust.disagreement, not trust.outvoted)
     if trust.odometry_axes is False:
-        reason = "odometry moves along other axes than the camera: is its mount given for the optical frame?"
-        return Remark(reason, image.floor is not None)
+        return Remark("odometry moves along other axes than the camera: is its mount for the optical frame?", True)
     fresh = abs(image.stamp - trust.hinted_at) < TRACKING.silence * SECOND
     faults = {
         "odom": sensors.unusable.get("odom") or _silence("odometry", sensors.odometry.nearest(image.stamp), image),

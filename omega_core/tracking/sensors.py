@@ -43,7 +43,7 @@ class Sensors:
 
     def expected(self, last: Stamped, guess: np.ndarray, stamp: int, trust: Trust, metric: bool) -> np.ndarray | None:
         """A guess at the pose, with what the sensors know put in. None if they know nothing."""
-        step = self.step(last[0], stamp) if trust.odometry_axes else None
+        step = self.step(last[0], stamp) if trust.odometry_axes is not False else None
         turn = self.turn(last[0], stamp, trust)
         if step is None and turn is None:
             return None

@@ -184,6 +184,7 @@ class Tracker:
         awaited = self._proposed is not None and self._proposed.separation_in(snapshot, fit.pose) < 1
         reason = self._judge(honesty.degraded_reason(fit))
         wanted = not (covered or awaited) or self._is_eager(image, fit, segment, snapshot)
+        wanted = wanted and not (image.repeats and continuous and fit.landmarks)  # its stamp may not be its picture's
         earlier = self._earlier(image.stamp, snapshot) if wanted and continuous else None
         frame = TrackedFrame(image, fit, keyframe.hold(fit.pose), reason, wanted, None, depth_scale, earlier=earlier)
         return self._take(frame, continuous and self.last is not None and self.last.segment_in(snapshot) == segment)
