@@ -16,6 +16,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.imu import GRAVITY, ImuBuffer
 from omega_core.io.imu import IMU_TYPE, read_imu, read_mount
+from omega_core.io.messages import decode_depth
 from omega_core.map.keyframe import Keyframe
 from omega_core.map.landmarks import SIGHTING
 from omega_core.map.snapshot import Segment, Snapshot
@@ -191,6 +192,38 @@ def test_a_real_drone(omega):
     assert abs(scores["final_scale_error"]) < 0.02
     assert scores["up_error"] < 1
     assert scores["unscaled_error"] < 0.08
+
+
+@pytest.mark.usefixtures("engines")
+def test_the_node_takes_an_imu_and_a_frame_that_has_x_forward(rig, monkeypatch):
+    from geometry_msgs.msg import Vector3
+    from sensor_msgs.msg import Imu
+    from tf2_msgs.msg import TFMessage
+
+    from omega_ros import harness
+    from omega_ros.headers import header
+    from omega_ros.poses import transform_message
+    from omega_ros.scale_input import LATCHED
+
+    monkeypatch.setattr(harness, "CAMERA_FRAME", "camera_link")
+    mounts = {"camera_link": np.eye(4), "imu": tf.BODY_FROM_OPTICAL @ tf.invert(MOUNT)}
+    edges = [transform_message(header(0, "base_link"), name, mount) for name, mount in mounts.items()]
+    rig.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=edges))
+    imu, static = rig.node.create_publisher(Imu, "/omega/imu", 400), []
+    rig.node.create_subscription(TFMessage, "/tf_static", lambda message: static.extend(message.transforms), LATCHED)
+    rig.up("depth/image")
+    rig.wait(imu.get_subscription_count, "the imu subscription")
+    stamps, samples = flights.felt(flights.weaving)
+    for frame in flight().frames[:26]:
+        for row in np.flatnonzero((frame.stamp - SECOND // 10 < stamps) & (stamps <= frame.stamp)):
+            rate, force = (Vector3(x=x, y=y, z=z) for x, y, z in samples[row].reshape(2, 3).tolist())
+            imu.publish(Imu(header=header(int(stamps[row]), "imu"), angular_velocity=rate, linear_acceleration=force))
+        rig.spin(0.05)
+        rig.step([frame], settle=0)
+    status, depth = rig.last("status"), rig.last("depth/image")
+    assert (status.state, status.scale_source, status.up_source) == ("tracking", "imu", "imu")
+    assert (static[-1].header.frame_id, static[-1].child_frame_id) == ("camera_link", depth.header.frame_id)
+    assert np.nanmedian(decode_depth(depth)) == pytest.approx(np.median(flight().pictures[25].depth), rel=0.1)
 
 
 def test_a_bag_gives_its_imu_its_mount_and_a_ground_robots_floor(tmp_path):

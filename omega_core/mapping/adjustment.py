@@ -33,10 +33,16 @@ def with_focal(snapshot: Snapshot, segment: int) -> Snapshot:
 
 def recalibrated(snapshot: Snapshot, segment: int) -> Snapshot:
     """With the focal length that the images alone give, if that clearly contradicts the calibration."""
-    free = with_focal(replace(snapshot, calibrated_focal=0.0, focal_noise=np.inf), segment)
-    free = replace(free, calibrated_focal=snapshot.calibrated_focal)
+    no_wheels = replace(snapshot.trust, odometry_axes=None)  # their heading drifts, which a wrong focal length mimics
+    free = with_focal(replace(snapshot, calibrated_focal=0.0, focal_noise=np.inf, trust=no_wheels), segment)
+    free = replace(free, calibrated_focal=snapshot.calibrated_focal, trust=snapshot.trust)
     change = abs(np.log(free.camera.fx / snapshot.calibrated_focal)) - MAP.contradicting
-    return free if change > MAPPING.clear_pull * free.focal_noise else snapshot
+    if not change > MAPPING.clear_pull * free.focal_noise:
+        return snapshot
+    before, after = (
+        Bundle(each, each.members(segment)[-MAPPING.focal_keyframes :], [], False).misfit() for each in (snapshot, free)
+    )
+    return free if after < MAPPING.better_fit * before else snapshot
 
 
 def everything(snapshot: Snapshot) -> Snapshot:

@@ -57,6 +57,11 @@ class Bundle:
             depth_noise=self._depth_noise(now, errors[:, 2], ~wrong),
         )
 
+    def misfit(self) -> float:
+        """The mean robust loss in the images, of landmarks that are seen more than once."""
+        errors = self.residuals.errors(Unknowns.of(self.snapshot, self.keyframes, self.ids))[:, :2]
+        return float(np.log1p((errors**2).sum(1))[np.bincount(self.landmark)[self.landmark] > 1].mean())
+
     def _depth_noise(self, now: Unknowns, gaps: np.ndarray, inlier: np.ndarray) -> float:
         """The running estimate of the network's error, from landmarks whose depth parallax alone has settled."""
         rays = self._rays(now)

@@ -105,8 +105,10 @@ class MappingConfig:
     """Of the radial distortion. A wide lens has about -0.3."""
     calibration_noise: float = 0.015
     """Of a calibration's log focal length. Real ones are off by this much, which doubles the drift of a drive."""
-    clear_pull: float = 6.0
-    """Standard deviations by which the images must contradict it, for it to be dropped. Driving straight gives 3."""
+    clear_pull: float = 3.0
+    """Standard deviations by which the images must contradict it, for it to be dropped..."""
+    better_fit: float = 0.9
+    """...and the share of their loss that may then be left. The network's depth pulls too, with no such gain."""
     first_trial: int = 3
     """Keyframes, from which they may."""
     focal_keyframes: int = 40
@@ -174,6 +176,8 @@ class MappingConfig:
     """Metres and radians, of any step: stamps and the mount are not exact."""
     wheel_walk: tuple[float, float] = (0.01, 0.02)
     """What is added over a metre, and over a metre or a radian."""
+    wheel_curve: float = 0.03
+    """Radians a metre. Unequal wheels bend every step the same way, so this is a few times what they do."""
     least_baseline: tuple[float, float] = (0.02, 0.01)
     """Of a step that is read, as a share of the scene's depth and in metres."""
     sparse_reach: int = 3

@@ -56,6 +56,7 @@ class Steps:
         """(N, 2): in metres and in radians."""
         metres, radians = tf.length(self.felt), tf.angle(self.felt)
         walk = np.column_stack([metres, metres + radians]) * np.square(MAPPING.wheel_walk)
+        walk[:, 1] += (MAPPING.wheel_curve * metres) ** 2
         return np.sqrt(walk + np.square(MAPPING.wheel_noise) + self.slack[:, None] ** 2)
 
     def add_to(self, links: Links, poses: np.ndarray, used: np.ndarray) -> None:

@@ -51,7 +51,7 @@ class Agreement:
         """The stamp since which the gyro has had no gap."""
 
     def broke_the_path(self, stamp: int) -> bool:
-        """True once, at the end of a disagreement during which the images were weak: they were probably the wrong ones."""
+        """True once, at the end of a disagreement during which the images were weak, and so probably wrong."""
         if stamp < self._until or not self._reason:
             return False
         self._reason = ""

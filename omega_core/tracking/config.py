@@ -194,8 +194,9 @@ class TrackingConfig:
     patience: float = 1.0
     """Seconds of loss, with at least `attempts` tries on frames that show something, before beginning again."""
     attempts: int = 4
-    catch_up: int = 5
-    """Frames, of those that came while the network was busy, that are placed after a recovery."""
+    catch_up: int = 12
+    """Frames, of those that came while the network was busy, that are placed after a recovery.
+    After a second, steps of a fifth of that are too wide for a first keyframe."""
     changed_shade: float = 8.0
     """Grey levels. With no pose, the view has changed once `changed_share` of a thumbnail has by this much."""
     changed_share: float = 0.03

@@ -29,7 +29,8 @@ class Image:
     @classmethod
     def of(cls, id: int, stamp: int, rgb: np.ndarray, valid: np.ndarray, floor: Floor | None = None) -> "Image":
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        thumbnail = cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
+        larger = cv2.resize(grey, (4 * THUMBNAIL[0], 4 * THUMBNAIL[1]))  # areas are far faster by a whole factor
+        thumbnail = cv2.resize(larger, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
         return cls(id, stamp, rgb, grey, thumbnail, _is_blank(grey, thumbnail, valid), floor)
 
     @property
