@@ -12,6 +12,7 @@ from PIL import Image
 from omega_core import Reconstructor, Settings, State
 from omega_core.dense.fusion import Fusion
 from omega_core.dense.grid import FREE, OCCUPIED, UNKNOWN, occupancy
+from omega_core.dense.metres import with_floor
 from omega_core.dense.obstacles import Split
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
@@ -85,6 +86,18 @@ def test_a_box_that_has_just_appeared_or_is_moving_is_an_obstacle_at_once():
         points = points[points[:, 0] < 1.8]
         assert len(points) > 500 if spot else not len(points)
         assert not spot or np.abs(points[:, :2] - spot).max() < 0.25
+
+
+def test_a_bent_floor_is_levelled_and_a_low_platform_is_not_taken_for_it():
+    floor = Floor(hall().poses[0, 2, :3], 0.8)
+    true, noise = floor.depth(worlds.CAMERA, (96, 128))[20:], np.full((96, 128), 0.04, np.float32)
+
+    def after(factor):
+        depth = np.vstack([np.full((20, 128), 5, np.float32), true * np.float32(factor)])
+        return np.median(with_floor(worlds.CAMERA, depth, noise, floor)[20:] / true)
+
+    assert after(0.94) == pytest.approx(1, abs=0.01)
+    assert after(0.8) == pytest.approx(0.8, abs=0.01)
 
 
 def test_the_grid_gains_and_loses_a_box_while_the_robot_is_parked_and_is_saved_so(tmp_path):

@@ -95,6 +95,8 @@ class DenseConfig:
     """Of its pixels, which the rest of the view is bent to."""
     floor_pass: tuple[float, float, int] = (28, 0.3, 17)
     """The correction that takes level surfaces near the floor's height to the floor."""
+    floor_sigmas: float = 2.0
+    """Expected errors within which a surface may be the floor, and may move. A seat is further off than that."""
     floor_weight: float = 1.0
     """The log likelihood that it gives a cell."""
 

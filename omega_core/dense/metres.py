@@ -1,5 +1,6 @@
 """Correcting depth by what is known in metres: a depth sensor's readings, and the floor."""
 
+import cv2
 import numpy as np
 
 from omega_core.dense.bend import fit_to_landmarks
@@ -27,11 +28,15 @@ def with_floor(camera: Pinhole, depth: np.ndarray, noise: np.ndarray, floor: Flo
     """Level surfaces near the floor draw the view to it. The correction has no edges, so what lies there stays up."""
     stage, log_depth = Pass(*DENSE.floor_pass), np.log(depth)
     evidence = Evidence.none(log_depth, cells_of(camera, stage), stage.reach, stage.steps)
+    leeway = np.minimum(DENSE.floor_sigmas * noise, stage.reach)
     coarse = np.exp(evidence.log_depth)
     gaps = np.log(floor.depth(camera, coarse.shape) / coarse)
     level = surface(camera, coarse)[1] @ floor.up > np.cos(GROUND.slopes[1])
-    rows, columns = np.nonzero(level & (np.abs(gaps) < stage.reach))
+    rows, columns = np.nonzero(
+        level & (np.abs(gaps) < cv2.resize(leeway, coarse.shape[::-1], interpolation=cv2.INTER_AREA))
+    )
     if not len(rows):
         return depth
     evidence.add(rows, columns, gaps[rows, columns], np.zeros(len(rows)), DENSE.floor_weight)
-    return np.exp(corrected(log_depth, np.minimum(noise, 1), evidence, smooth=True)[0])
+    offsets = corrected(log_depth, np.minimum(noise, 1), evidence, smooth=True)[0] - log_depth
+    return depth * np.exp(offsets.clip(-leeway, leeway))
