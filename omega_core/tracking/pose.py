@@ -8,6 +8,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.map.snapshot import Snapshot
 from omega_core.tracking.config import TRACKING
+from omega_core.tracking.normal_equations import PoseEquations
 from omega_core.tracking.tracked import PoseFit
 
 
@@ -60,37 +61,25 @@ def fit(
     if len(seen) < TRACKING.fewest:
         return None
     camera, known = snapshot.camera, snapshot.landmarks[seen["id"]]
-    pose, world, spread = seed, known["point"], known["covariance"].astype(np.float64)
-    rolled = shutter.rolled(camera, tf.apply(tf.invert(seed), world), seen["pixel"], twist, snapshot.readout)
-    world = tf.apply(seed, rolled)
+    rolled = shutter.rolled(camera, tf.apply(tf.invert(seed), known["point"]), seen["pixel"], twist, snapshot.readout)
+    equations = PoseEquations(camera, tf.apply(seed, rolled), known["covariance"], seen["pixel"], seen["covariance"])
+    pose = seed
     for index, width in enumerate(widths):
-        points = tf.apply(tf.invert(pose), world)
-        of_point = projection_jacobian(camera, points)
-        if index % 3 == 0:
-            turned = (of_point.reshape(-1, 3) @ pose[:3, :3].T).reshape(-1, 2, 3)
-            projected = turned @ spread @ turned.transpose(0, 2, 1)
-            white = whitening(seen["covariance"] + inflation**2 * projected)
-        errors = np.einsum("nij,nj->ni", white, camera.project(points) - seen["pixel"])
-        jacobian = pose_jacobian(white @ of_point, points).reshape(-1, 6)
-        weights = (points[:, 2] > 1e-6) / (1 + (errors**2).sum(1) / width**2)
-        weighted = jacobian.T * weights.repeat(2)
-        information = weighted @ jacobian
+        information, gradient = equations.at(pose, width, inflation * (index % 3 == 0))
         if not np.isfinite(information).all() or information.trace() <= 0:
             return None
         covariance = np.linalg.inv(information + 1e-12 * information.trace() * np.eye(6))
-        pose = pose @ tf.from_step(-covariance @ (weighted @ errors.ravel()))
+        pose = pose @ tf.from_step(-covariance @ gradient)
+    equations.at(pose)
+    misses, deviations, depths, _ = equations.verdicts.T.copy()
     if inflation > 1:  # wrong as those depths may be, they define the unit, so the length of the step is not in doubt
-        jacobian = pose_jacobian(whitening(seen["covariance"] + projected) @ of_point, points).reshape(-1, 6)
-        covariance = np.linalg.pinv(jacobian.T * weights.repeat(2) @ jacobian)
-    points = tf.apply(tf.invert(pose), world)
-    misses = camera.project(points) - seen["pixel"]
-    deviations = np.linalg.norm(np.einsum("nij,nj->ni", white, misses), axis=1)
+        covariance = np.linalg.pinv(equations.at(pose, inflation=1)[0])
     agree = deviations < TRACKING.inlier
     if agree.sum() < TRACKING.fewest:
         return None
-    residual = np.median(np.linalg.norm(misses[agree], axis=1))
+    residual = np.median(misses[agree])
     misfit = float(np.median(deviations[agree])) / 1.18  # the median length of a unit Gaussian in the plane
-    depth = 1 / np.mean(1 / points[agree, 2])
+    depth = 1 / np.mean(1 / depths[agree])
     verdict = float(residual), float(depth), int(agree.sum())
     return PoseFit(tf.tidied(pose), seen[agree], covariance, *verdict, twist, inflation > 1, misfit)
 
