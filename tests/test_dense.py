@@ -18,6 +18,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.depth_views import compare_depth
 from omega_core.geometry.floor import Floor
+from omega_core.geometry.pose_buffer import PoseBuffer
 from omega_core.map import file as map_file
 from tests import worlds
 from tests.worlds import Oracle, World, mounted, play
@@ -98,6 +99,17 @@ def test_a_bent_floor_is_levelled_and_a_low_platform_is_not_taken_for_it():
 
     assert after(0.94) == pytest.approx(1, abs=0.01)
     assert after(0.8) == pytest.approx(0.8, abs=0.01)
+
+
+def test_with_no_mount_the_floor_is_found_in_the_map():
+    world = hall()
+
+    def prepare(reconstructor):
+        reconstructor.odometry = PoseBuffer.of(world.stamps, world.poses)
+
+    floor = play(world.frames, Oracle(world), prepare)[1][-1].floor
+    np.testing.assert_allclose(floor.up, world.poses[-1, 2, :3], atol=0.003)
+    assert floor.height == pytest.approx(0.8, abs=0.01)
 
 
 def test_the_grid_gains_and_loses_a_box_while_the_robot_is_parked_and_is_saved_so(tmp_path):

@@ -86,10 +86,7 @@ def _heights(planes: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _look(grid: Grid, camera: Pinhole, view: DepthView, floor: Floor, lowest: float, highest: float) -> None:
     """Free what a view looks across. Where it has something standing, which may be new, nothing is free any more."""
-    step = max(1, max(view.dense.depth.shape) // 64)
-    depth, noise = (
-        x[step // 2 :: step, step // 2 :: step].astype(np.float32) for x in (view.dense.depth, view.dense.noise)
-    )
+    depth, noise = view.dense.shrunk(64)
     split = Split.of(camera, depth * np.float32(view.unit), noise, floor.seen_from(tf.invert(view.pose)))
     eye = view.pose[:3, 3]
     seen = np.vstack([tf.apply(view.pose, split.points[np.isfinite(depth)]), eye]).T.copy()

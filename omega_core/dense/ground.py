@@ -61,8 +61,7 @@ def _samples(camera: Pinhole, keyframe: Keyframe) -> np.ndarray:
     dense, similarity = keyframe.dense, keyframe.map_from_dense
     assert dense is not None
     if (own := _SAMPLES.get(dense)) is None:
-        step = max(1, max(dense.depth.shape) // 32)
-        depth, noise = (image[step // 2 :: step, step // 2 :: step] for image in (dense.depth, dense.noise))
+        depth, noise = dense.shrunk(32)
         own = np.array(surface(camera, np.where(noise < DENSE.good_enough, depth, np.nan).astype(np.float32)))
         own = own[:, 1::2, 1::2].reshape(2, -1, 3)
         own = _SAMPLES[dense] = own[:, np.isfinite(own).all((0, 2))]

@@ -100,7 +100,9 @@ class Rectifier:
     def rectify(self, image: np.ndarray) -> np.ndarray:
         if self._stride > 1:
             image = cv2.resize(image, self._shrunk, interpolation=cv2.INTER_AREA)
-        return cv2.remap(image, self._map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        padded = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)  # OpenCV remaps four channels twice as fast as three
+        view = cv2.remap(padded, self._map, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return cv2.cvtColor(view, cv2.COLOR_RGBA2RGB)
 
     def for_network(self, view: np.ndarray) -> np.ndarray:
         if self._resample == "area":  # OpenCV averages areas several times faster by a whole factor

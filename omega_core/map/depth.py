@@ -42,6 +42,11 @@ class KeyframeDepth:
         assert image is not None
         return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
+    def shrunk(self, side: int) -> list[np.ndarray]:
+        """Its depth and noise in float32, with no more than about this many pixels across."""
+        size = np.round(np.divide(self.depth.shape[::-1], max(1, max(self.depth.shape) // side))).astype(int).tolist()
+        return [cv2.resize(x.astype(np.float32), size, interpolation=cv2.INTER_AREA) for x in (self.depth, self.noise)]
+
     def undistorted(self, camera: Pinhole) -> "KeyframeDepth":
         depth, noise = (camera.undistort(x.astype(np.float32)).astype(np.float16) for x in (self.depth, self.noise))
         return replace(self, jpeg=compressed(camera.undistort(self.image(), smooth=True)), depth=depth, noise=noise)
