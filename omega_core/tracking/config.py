@@ -26,6 +26,8 @@ class TrackingConfig:
 
     stuck: tuple[float, float, float] = (0.2, 1.5, 0.08)
     """Pixels of flow that are none, and that are clearly some; and the share with none that distance cannot explain."""
+    unmasked: int = 2
+    """Keyframes, up to which such corners are dropped. Later they are masked, or are the world behind a mover."""
     look_back: float = 0.2
     """Seconds before a keyframe at which its new corners are sought, to see whether they move with the world."""
 

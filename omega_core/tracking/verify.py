@@ -60,10 +60,12 @@ class Verifier:
             return seen[:0]
         pixels, returns = corners.follow(grey, image.grey, seen["pixel"][inside], expected[inside], careful)
         covariances = TRACKING.flow_slide * seen["covariance"][inside] + TRACKING.flow_noise**2 * np.eye(2)
-        stuck = corners.stuck(pixels - seen["pixel"][inside])
+        flow = pixels - seen["pixel"][inside]
         seen = sightings(seen["id"][inside], pixels, covariances)
         found = np.linalg.norm(pose.whitening(seen["covariance"]) @ returns[..., None], axis=(1, 2)) < 1
-        return seen[found & ~stuck & self._visible(np.nan_to_num(pixels))]
+        if len(self.snapshot.keyframes) <= TRACKING.unmasked and found.any():
+            found[found] = ~corners.stuck(flow[found])
+        return seen[found & self._visible(np.nan_to_num(pixels))]
 
     def project(self, ids: np.ndarray, map_from_camera: np.ndarray) -> np.ndarray:
         return self.snapshot.camera.project(tf.apply(tf.invert(map_from_camera), self.snapshot.landmarks.points(ids)))
