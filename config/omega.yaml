@@ -9,7 +9,7 @@
     device: auto
     # auto allows bfloat16 and int8; float32 forbids them.
     precision: auto
-    # CPU threads for the network. 0 takes every core but one, which tracking needs; of two it takes both.
+    # CPU threads for the network. 0 takes every core but one, which tracking needs.
     threads: 0
 
     # Frames that the network sees together, 2 to 64. omega-small was trained on up to 12.

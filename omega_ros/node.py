@@ -77,7 +77,7 @@ class OmegaNode(LifecycleNode):
 
     def _prepare(self) -> Reconstructor:
         settings = self.parameters.settings()
-        settings = replace(settings, threads=settings.threads or min(machine.cores(), max(2, machine.cores() - 1)))
+        settings = replace(settings, threads=settings.threads or max(1, machine.cores() - 1))
         reconstructor = Reconstructor(settings, Network(settings, background=True), self._epochs)
         try:
             if settings.map_file:
