@@ -22,6 +22,7 @@ class Estimator:
         """The one that the camera is in."""
         self.switches: dict[int, int] = {}
         """By epoch: how many switches of unit its segment had been through."""
+        self._contradicted = False
         self.network_fault = ""
         """What was wrong with the network's last answer."""
         self.recovery: TrackedFrame | None = None
@@ -32,16 +33,14 @@ class Estimator:
         self.epoch, self._odometer = next(self._epochs), Odometer()
 
     def follow(self, last: TrackedFrame | None, snapshot: Snapshot) -> None:
-        """Begin an epoch if the origin or the unit of the last placed frame has changed."""
+        """Begin an epoch if the last placed frame has another origin or unit, or its calibration has been dropped."""
         if last is not None:
             segment = last.segment_in(snapshot)
             switches = len(snapshot.segments[segment].switches)
-            if self.segment is not None and (segment, switches) != (
-                self.segment,
-                self.switches.get(self.epoch, switches),
-            ):
+            before = self.segment, self.switches.get(self.epoch, switches), self._contradicted
+            if self.segment is not None and (segment, switches, snapshot.contradicted) != before:
                 self.new_epoch()
-            self.segment, self.switches[self.epoch] = segment, switches
+            self.segment, self.switches[self.epoch], self._contradicted = segment, switches, snapshot.contradicted
 
     def follows(self, frame: TrackedFrame, snapshot: Snapshot) -> bool:
         """Whether it has a place in this epoch, if not in a loaded map."""

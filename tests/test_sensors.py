@@ -206,7 +206,7 @@ def test_rolling_bands_are_taken_out_and_steady_light_is_left_alone(axis):
 def test_a_focal_length_that_the_images_contradict_is_replaced(factor):
     lens = replace(worlds.LENS, fx=300 * factor, fy=300 * factor)
     last = run([replace(frame, calibration=lens) for frame in world().frames[:25]])[-1]
-    assert last.estimate.intrinsics == "estimated"
+    assert (last.estimate.intrinsics, last.estimate.epoch) == ("estimated", 1)
     assert "the calibration is wrong" in last.estimate.reason
     assert last.camera.fx / last.camera.width == pytest.approx(300 / 384, rel=0.02)
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+UNEXPLAINED = "the IMU does not turn as the camera does: check its mount and its stamps, and the focal length"
+"""The fault of an IMU for which the images may be to blame."""
+
 
 @dataclass(frozen=True, eq=False)
 class Trust:

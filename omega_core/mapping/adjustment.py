@@ -33,6 +33,9 @@ def with_focal(snapshot: Snapshot, segment: int) -> Snapshot:
 
 def recalibrated(snapshot: Snapshot, segment: int) -> Snapshot:
     """With the focal length that the images alone give, if that clearly contradicts the calibration."""
+    poses = np.array([keyframe.pose for keyframe in snapshot.members(segment)[-MAPPING.focal_keyframes :]])
+    if tf.angle(tf.invert(poses[-1]) @ poses).max() < MAPPING.least_turn:
+        return snapshot
     no_wheels = replace(snapshot.trust, odometry_axes=None)  # their heading drifts, which a wrong focal length mimics
     free = with_focal(replace(snapshot, calibrated_focal=0.0, focal_noise=np.inf, trust=no_wheels), segment)
     free = replace(free, calibrated_focal=snapshot.calibrated_focal, trust=snapshot.trust)

@@ -109,6 +109,8 @@ class MappingConfig:
     """Standard deviations by which the images must contradict it, for it to be dropped..."""
     better_fit: float = 0.9
     """...and the share of their loss that may then be left. The network's depth pulls too, with no such gain."""
+    least_turn: float = math.radians(8)
+    """Among the keyframes. Without turning, a wrong focal length and a wrong map look alike."""
     first_trial: int = 3
     """Keyframes, from which they may."""
     focal_keyframes: int = 40

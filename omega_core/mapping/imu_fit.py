@@ -12,7 +12,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.imu import GRAVITY, ImuBuffer
 from omega_core.map.keyframe import Inertial, Keyframe, Span, up_by_imu
 from omega_core.map.snapshot import Snapshot
-from omega_core.map.trust import Trust
+from omega_core.map.trust import UNEXPLAINED, Trust
 from omega_core.mapping import edits
 from omega_core.mapping.config import MAPPING
 from omega_core.mapping.inertial import COMMON, InertialChain, InertialState, add_priors
@@ -98,7 +98,7 @@ def _gyro_fault(seen: np.ndarray, felt: np.ndarray) -> str:
     mount = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
     if np.linalg.norm(seen - felt @ mount.T) < np.linalg.norm(seen - felt) / 2:
         return f"the IMU turns about other axes than the camera: its mount is {np.degrees(tf.angle(mount)):.0f}° off"
-    return "the IMU does not turn as the camera does: check its mount, its unit and its stamps"
+    return UNEXPLAINED
 
 
 def aligned(snapshot: Snapshot, keyframes: Sequence[Keyframe], metric: bool) -> tuple[Snapshot, ImuFit | None]:

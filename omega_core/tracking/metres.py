@@ -6,7 +6,7 @@ import numpy as np
 
 from omega_core.geometry.imu import GRAVITY
 from omega_core.map.snapshot import Segment
-from omega_core.map.trust import Trust
+from omega_core.map.trust import UNEXPLAINED, Trust
 from omega_core.stamps import SECOND
 from omega_core.tracking.config import TRACKING
 from omega_core.tracking.image import Image
@@ -23,6 +23,8 @@ def remark(image: Image, about: Segment, trust: Trust, sensors: Sensors) -> Rema
     """A sensor's fault degrades the output only if the metres wait for that sensor, or rest on it alone."""
     if trust.disagreement:
         return Remark(trust.disagreement, not trust.outvoted)
+    if trust.imu_fault == UNEXPLAINED:
+        return Remark(UNEXPLAINED, True)
     if trust.odometry_axes is False:
         return Remark("odometry moves along other axes than the camera: is its mount for the optical frame?", True)
     fresh = abs(image.stamp - trust.hinted_at) < TRACKING.silence * SECOND
