@@ -182,10 +182,11 @@ def test_comparing_depth_projects_and_samples_as_the_camera_does(radial):
     np.testing.assert_allclose(found.gaps, want, atol=1e-5)
 
 
-def test_the_saved_grid_reads_as_map_server_reads_it(omega, tmp_path, engines):
+def test_the_saved_grid_reads_as_map_server_reads_it(omega, refused, tmp_path, engines):
     folder = hall(tuple(BOX_AT)).save(tmp_path / "hall")
     arguments = "--camera", folder / "intrinsics.txt", "--odometry", folder / "groundtruth.txt", "--save", "grid"
     assert omega("reconstruct", folder, "--out", tmp_path / "out", *arguments)[0] == 0
+    assert "needs metres" in refused("reconstruct", folder, "--out", tmp_path / "other", "--save", "grid")
     about = yaml.safe_load((tmp_path / "out/grid.yaml").read_text())
     darkness = 1 - np.asarray(Image.open(tmp_path / "out" / about["image"]))[::-1] / 255
     cells = np.select([darkness > about["occupied_thresh"], darkness < about["free_thresh"]], [OCCUPIED, FREE], UNKNOWN)

@@ -62,7 +62,8 @@ def test_parked_while_someone_walks_past(reconstruct):
     places.add_walker(scene, np.random.default_rng(1), np.array([-0.6, -2.9]), np.array([0, 0.9]))
     world = worlds.film(scene, poses)
     assert max(picture.moving.mean() for picture in world.pictures) > 0.12
-    written = reconstruct(world)
+    rng = np.random.default_rng(0)  # with no sensor's noise, a dead stop is a frozen picture
+    written = reconstruct(repainted(world, lambda _, image: image | rng.integers(0, 2, image.shape, np.uint8)))
     scales, parked = metres_per_unit(world, written)[10:], tf.invert(written.poses[10]) @ written.poses[10:]
     assert set(written.each("state")) == {"tracking"}
     assert scales[0] * tf.length(parked).max() < 0.01

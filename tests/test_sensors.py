@@ -1,7 +1,6 @@
 """`tracking` and `metric` must mean right: sensors that disagree, and images that do not show the world."""
 
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -19,8 +18,6 @@ from tests import worlds
 from tests.worlds import Oracle, drive, mounted
 
 COUNT = 40
-SCALES = WeakKeyDictionary()
-"""For each result, its landmarks' depth over the truth."""
 
 
 def world():
@@ -37,10 +34,6 @@ def run(frames=None, odometry=None, hint=lambda index: None):
         if factor := hint(index):
             reconstructor.add_depth_hint(frame.stamp, truth.pictures[index].depth * np.float32(factor))
         results.append(reconstructor.process(frame))
-        last, snapshot = reconstructor.session.tracker.last, reconstructor.session.snapshot
-        points = tf.apply(tf.invert(last.pose_in(snapshot)), snapshot.landmarks.points(last.fit.seen["id"]))
-        ratios = points[:, 2] / snapshot.camera.sample(truth.pictures[index].depth, last.fit.seen["pixel"])
-        SCALES[results[-1]] = np.median(ratios) if len(ratios) else np.nan
     return results
 
 
@@ -92,13 +85,13 @@ def test_wheels_that_slip_or_jump_are_reported_and_leave_the_scale_alone(fault):
     assert "the images and odometry disagree" in results[17].estimate.reason
     assert all(result.floor is None for result in results[17:23])
     assert (results[-1].estimate.state, results[-1].estimate.epoch) == (State.TRACKING, 1)
-    assert [SCALES[result] for result in results[10:]] == pytest.approx([1] * (COUNT - 10), abs=0.02)
+    assert [depth_ratio(result) for result in results[10:]] == pytest.approx([1] * (COUNT - 10), abs=0.02)
 
 
 def test_odometry_that_comes_seldom_gives_metres_and_on_another_clock_says_so():
     last = run(odometry=PoseBuffer.of(drive().stamps[:50:7], drive().poses[:50:7]))[-1]
     assert (last.estimate.state, last.estimate.scale_source) == (State.TRACKING, "odom")
-    assert SCALES[last] == pytest.approx(1, abs=0.03)
+    assert depth_ratio(last) == pytest.approx(1, abs=0.03)
     last = run(world().frames[:3], PoseBuffer.of(world().stamps + 900 * SECOND, world().poses))[-1].estimate
     assert (last.state, last.metric) == (State.DEGRADED, False)
     assert "+899.8 s from the image's: is it on another clock" in last.reason
@@ -115,7 +108,7 @@ def test_an_odometry_file_may_have_y_up_or_down(sign):
 
 def test_odometry_with_other_axes_gives_metres_but_no_up_and_is_named():
     last = run(world().frames[:15], world().poses @ tf.BODY_FROM_OPTICAL.T)[-1]
-    assert SCALES[last] == pytest.approx(1, abs=0.03)
+    assert depth_ratio(last) == pytest.approx(1, abs=0.03)
     assert (last.estimate.state, last.estimate.up_source == "mount") == (State.DEGRADED, False)
     assert "other axes" in last.estimate.reason
 
@@ -132,7 +125,7 @@ def test_hints_that_the_wheels_contradict_lose_in_a_new_epoch_and_the_metres_sta
     assert results[-1].estimate.reason.startswith("distances by the depth hints are 5")
     assert results[-1].estimate.scale_source == "odom"
     assert results[-1].estimate.epoch > results[2].estimate.epoch
-    assert SCALES[results[-1]] == pytest.approx(1, abs=0.02)
+    assert depth_ratio(results[-1]) == pytest.approx(1, abs=0.02)
 
 
 @pytest.mark.parametrize("wheels", [True, False])
@@ -140,8 +133,7 @@ def test_hints_that_change_do_not_change_an_epochs_unit(wheels):
     results = run(odometry=world().poses if wheels else None, hint=lambda index: 1 if index < 15 else 5)
     epoch = results[14].estimate.epoch
     own = [r for r in results if r.estimate.epoch == epoch and r.estimate.state is State.TRACKING][1:]
-    assert [SCALES[result] for result in own] == pytest.approx([1] * len(own), abs=0.02)
-    assert [depth_ratio(result) for result in own] == pytest.approx([1] * len(own), abs=0.04)
+    assert [depth_ratio(result) for result in own] == pytest.approx([1] * len(own), abs=0.02)
     assert results[17].estimate.state is State.DEGRADED
     assert (own[-1] is results[-1]) == wheels
 

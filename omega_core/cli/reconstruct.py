@@ -56,6 +56,10 @@ def run(args: argparse.Namespace) -> None:
         taught = actions.table(options.bag(args.input, "--actions").stamped(args.actions, *actions.TYPES), args.actions)
         settings, save = replace(settings, window_rule="stamps"), save | {"registers"}
     beside = sensors.Sensors(args)
+    if "grid" in save and not (
+        beside.files or args.odom_topic or args.odom_frame or args.imu_topic or args.camera_height
+    ):
+        raise OmegaError("--save grid needs metres: give odometry, an IMU, a depth hint or --camera-height")
     inputs = [Path(path) for path in (args.input, *beside.files, args.mask) if path]
     with OutputFolder(args.out, save, taught, inputs) as outputs:
         reconstructor = Reconstructor(settings)

@@ -7,7 +7,6 @@ import numpy as np
 
 from omega_core.dense import ground, metres, sweep
 from omega_core.dense.bend import fit_to_landmarks
-from omega_core.dense.bend import log_scale as log_scale
 from omega_core.dense.config import DENSE
 from omega_core.geometry import transforms as tf
 from omega_core.map.snapshot import Snapshot

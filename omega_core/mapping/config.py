@@ -11,8 +11,6 @@ class MappingConfig:
     """The newest keyframes, which may still be given the depth of a frame after them..."""
     depth_reach: float = 1.5
     """...that is within this many keyframes."""
-    depth_width: int = 128
-    """Pixels of depth that a keyframe keeps across its view."""
     miss_margin: float = 20.0
     """Pixels from the border, within which a landmark that is not found is not blamed."""
     slant_reach: float = 8.0

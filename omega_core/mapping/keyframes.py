@@ -6,7 +6,8 @@ from itertools import islice
 import numpy as np
 from scipy.spatial import cKDTree
 
-from omega_core.dense.refine import landmarks_in_view, log_scale
+from omega_core.dense.bend import log_scale
+from omega_core.dense.refine import landmarks_in_view
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.map.keyframe import BEND, Keyframe, bend_basis, separation

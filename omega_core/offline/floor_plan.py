@@ -15,7 +15,7 @@ from omega_core.offline.run import Piece
 
 def grid_of(piece: Piece) -> Grid:
     if not piece.snapshot.segments[piece.segment].scale_source:
-        raise OmegaError("a grid needs metres: give odometry, an IMU, a depth hint or --camera-height")
+        raise OmegaError("there is no grid, because the output is not in metres")
     fusion = Fusion(piece.session.settings.max_voxels)
     points = fusion.cloud(piece.snapshot, piece.segment).points
     if (grid := occupancy(piece.snapshot, piece.segment, points, fusion.voxel)) is None:
