@@ -77,23 +77,23 @@ def test_a_parked_base_has_all_that_nav2_needs_and_keeps_its_transform_in_the_da
 
 def test_a_map_file_is_shown_at_once_and_obstacles_are_seen_outside_it(rig):
     known, elsewhere = worlds.drive().pick(range(12)), worlds.straight().pick([0] * 3)
+    parked = known.poses[[0] * 4]
     (rig.folder / "maps").mkdir()
     worlds.play(worlds.mounted(known))[0].reconstructor.save_map(rig.folder / "maps/hall.omap")
     hints = rig.node.create_publisher(PoseWithCovarianceStamped, "/initialpose", 1)
     base = Base(rig, "grid", "map", "pose", "obstacles", map_file="hall", localise_only=True)
     rig.wait(lambda: rig.received["grid"] and rig.received["map"], "the loaded map")
-    base.drive(elsewhere.frames, elsewhere.poses)
+    base.drive(elsewhere.frames, parked[:3])
     rig.wait(lambda: rig.received["obstacles"] and rig.last("obstacles").width > 500, "obstacles")
     assert rig.last("status").state == "lost" and not rig.received["pose"] and ("map", "odom") not in edges(rig)
     hint, said = PoseWithCovarianceStamped(header=header(0, "map")), tf.from_step(np.array([0.2, 0, 0, 0, 0, 0.1]))
     hint.pose.pose = pose_message(hint.header, said).pose
     hints.publish(hint)
     rig.spin(0.3)
-    parked = elsewhere.poses[0] @ tf.invert(MOUNT)
     np.testing.assert_allclose(
-        base.map_from_odom(base.drive(elsewhere.frames[:1], elsewhere.poses[:1])) @ parked, said, atol=1e-6
+        base.map_from_odom(base.drive(elsewhere.frames[:1], parked[:1])) @ parked[0] @ tf.invert(MOUNT), said, atol=1e-6
     )
-    base.drive(known.pick([5] * 4).frames, [elsewhere.poses[0]] * 4)
+    base.drive(known.pick([5] * 4).frames, parked)
     assert rig.received["pose"]
     assert len(rig.received["grid"]) == 1
 

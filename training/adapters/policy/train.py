@@ -46,8 +46,9 @@ def run(args: argparse.Namespace) -> None:
         held_out = torch.arange(seen, len(data)).split(256)
         predicted = torch.cat([policy(data.registers(rows), data.states[rows]) for rows in held_out])
     policy.save(out := destination(args.out))
-    errors = [(guess - data.chunks[seen:]).square().nanmean().sqrt() for guess in (predicted, policy.action_mean)]
-    print(f"held-out action error {errors[0]:.4f} RMS; always taking the mean action scores {errors[1]:.4f}: {out}")
+    misses, constant = ((guess - data.chunks[seen:]).square() for guess in (predicted, policy.action_mean))
+    now, whole, mean = (squares.nanmean().sqrt() for squares in (misses[:, 0], misses, constant[:, 0]))
+    print(f"held-out action error {now:.4f} RMS, {whole:.4f} over a chunk; the mean action scores {mean:.4f}: {out}")
 
 
 def clone(
