@@ -215,7 +215,7 @@ def test_a_rectified_image_is_turned_back_into_the_cameras_axes():
     y, x = np.indices((480, 640))
     rays = np.dstack([(x - 321) / 450, (y - 241) / 450, np.ones(x.shape)]) @ turn  # in the camera's axes
     spot = np.exp(-1e4 * np.square(rays[..., :2] / rays[..., 2:] - point[:2] / 2).sum(2)).astype(np.float32)
-    moments = cv2.moments(rectifier.rectify(spot))
+    moments = cv2.moments(rectifier.rectify(cv2.merge([spot] * 3))[..., 0])
     found = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     np.testing.assert_allclose(found, rectifier.camera.project(point), atol=0.1)
     wall = (2 / rays[..., 2]).astype(np.float32)

@@ -31,5 +31,6 @@ def test_f_is_the_harmonic_mean_of_what_is_right_and_what_is_found():
 
 def test_a_ghost_blocks_the_floor_and_a_missing_wall_is_not_found():
     sensed, ghost = np.concatenate([FLOOR, WALL]), slab((0, 2, 0.2), (4, 3, 0.4))
-    assert clouds.FloorPlan(sensed, sensed).scores() == {"blocked": 0, "found": 1}
-    assert clouds.FloorPlan(ghost, sensed).scores() == {"blocked": pytest.approx(1 / 3.7, abs=0.03), "found": 0}
+    plan = clouds.FloorPlan(sensed)
+    assert plan.scores(plan.obstacles_of(sensed)) == (0, 1)
+    assert plan.scores(plan.obstacles_of(ghost)) == (pytest.approx(1 / 3.7, abs=0.03), 0)
