@@ -97,6 +97,7 @@ class Running:
             self._reporter.report(estimate, late)
 
     def _poll(self) -> None:
+        self._on_results()  # in case the executor missed a trigger, as it may under a fast /clock
         for subscription in self._subscriptions:
             subscription.refresh()
         self._map.poll()
