@@ -153,7 +153,7 @@ class GroundConfig:
     """In metres, and as a share of the camera's height: anything lower than both is within the error of the floor."""
     highest: float = 1.5
     """Metres, by default. The robot passes under anything higher."""
-    sigmas: float = 2.0
+    sigmas: float = 2.5
     """Expected errors by which an obstacle stands clear of the floor."""
     vaguest: float = 0.3
     """Metres of expected error, beyond which a point marks nothing."""
