@@ -44,7 +44,7 @@ class KeptAnswers(Network):
             arrays = got.camera_from_newest(-min(2, len(window.views))), pooled, got.depth, got.confidence, got.sky
             with replacing(path) as scratch:
                 scratch.write_bytes(pickle.dumps(arrays))
-        return (*pickle.loads(path.read_bytes()), None)[:5]
+        return pickle.loads(path.read_bytes())
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,7 +62,7 @@ def trial(options: Options, folder: Path, number: int) -> dict[str, Any]:
     truth, lens, settings = Truth(folder), read_calibration(folder / "intrinsics.txt"), Settings(threads=1)
     given, network = None if options.uncalibrated else lens, None
     if not options.fresh:
-        network = KeptAnswers(settings, options.out / "answers" / (folder.name + "-uncalibrated" * (given is None)))
+        network = KeptAnswers(settings, options.out / "kept" / (folder.name + "-uncalibrated" * (given is None)))
         footage = open_footage(folder, given)
         network.fill(() if is_a_set(footage) else footage.frames)
     sensed = np.empty((0, 3)) if options.poses_only else clouds.sensor_cloud(truth, lens)
