@@ -45,8 +45,9 @@ def _play() -> tuple[dict[str, list[Any]], int]:
         start = harness.now()
         frames = (Frame(start + frame.stamp, frame.image, frame.calibration) for frame in clip)
         harness.play(progress(Footage(frames, Tally(len(clip)))), RATE)
-        harness.spin(2)
-        harness.wait(lambda: got["map"], "the map")
+        harness.spin(1)
+        near_the_end = start + clip[-1].stamp - SECOND
+        harness.wait(lambda: got["map"] and messages.stamp_of(got["map"][-1]) > near_the_end, "the whole map")
     return {topic: [m for m in received if messages.stamp_of(m) >= start] for topic, received in got.items()}, start
 
 

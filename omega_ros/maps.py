@@ -10,6 +10,7 @@ from nav_msgs.msg import Path
 
 from omega_core.dense.fusion import Fusion
 from omega_core.dense.grid import occupancy
+from omega_core.dense.warm_up import warm_up_fusion
 from omega_core.geometry.cloud import Cloud
 from omega_core.map.snapshot import Snapshot
 from omega_core.reconstructor import Reconstructor
@@ -71,7 +72,7 @@ class MapOutput:
         if topics and self._job is None and (shown := self._shown()):
             wanted, rested = (shown.snapshot, shown.origin, topics), time.monotonic() > self._rest_until
             if wanted != self._requested and (rested or not self._latched):
-                self._requested, self._began = wanted, time.monotonic()
+                self._requested = wanted
                 self._job = shown.origin, self._thread.submit(self._messages, shown, topics)
 
     def _shown(self) -> Shown | None:
@@ -91,6 +92,8 @@ class MapOutput:
         return Shown(snapshot, segment, stamp, (loaded, segment, bool(snapshot.segments[segment].scale_source)))
 
     def _messages(self, shown: Shown, topics: list[str]) -> dict[str, Any]:
+        warm_up_fusion()  # compiling is not work to rest from
+        self._began = time.monotonic()
         snapshot, segment, messages = shown.snapshot, shown.segment, dict[str, Any]()
         head = header(shown.stamp, self._outputs.frames.map(bool(snapshot.segments[segment].scale_source)))
         cloud, height = self._fusion.cloud(snapshot, segment), self._outputs.robot_height

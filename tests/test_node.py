@@ -323,8 +323,11 @@ def test_the_subscriber_examples(rig, clip, name, needs, words):
     rig.hold(clip[0], lambda: words in (rig.folder / "said").read_text())
 
 
-def test_the_demo(tmp_path):
-    said = subprocess.check_output([sys.executable, "-m", "omega_core", "demo", "--out", tmp_path], text=True)
+def test_the_demo(tmp_path, tmp_path_factory):
+    first_start = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("nothing-compiled"))}
+    said = subprocess.check_output(
+        [sys.executable, "-m", "omega_core", "demo", "--out", tmp_path], text=True, env=first_start
+    )
     assert "registers are (16, 768)" in said
     assert min((tmp_path / name).stat().st_size for name in ("cloud.ply", "report.html")) > 100_000
 
