@@ -36,13 +36,17 @@ class Base:
         publish_static(rig, "base_footprint", MOUNT)
         rig.wait(self.wheels.get_subscription_count, "the odom subscription")
 
+    def report(self, pose):
+        """Odometry alone. Returns its stamp."""
+        message = Odometry(header=header(stamp := next(self.stamps), "odom"), child_frame_id="base_footprint")
+        message.pose.pose = pose_message(message.header, pose @ tf.invert(MOUNT)).pose
+        self.wheels.publish(message)
+        self.rig.spin(0.01)
+        return stamp
+
     def drive(self, frames, poses):
         for frame, pose in zip(frames, poses, strict=True):
-            message = Odometry(header=header(stamp := next(self.stamps), "odom"), child_frame_id="base_footprint")
-            message.pose.pose = pose_message(message.header, pose @ tf.invert(MOUNT)).pose
-            self.wheels.publish(message)
-            self.rig.spin(0.01)
-            self.rig.step([replace(frame, stamp=stamp)], settle=0.07)
+            self.rig.step([replace(frame, stamp=(stamp := self.report(pose)))], settle=0.07)
         return stamp
 
     def map_from_odom(self, stamp):
@@ -58,7 +62,8 @@ class Base:
 
 def test_a_parked_base_has_all_that_nav2_needs_and_keeps_its_transform_in_the_dark(rig):
     world, base = worlds.drive().pick([0] * 3), Base(rig, "obstacles", "ground", "scan", "grid")
-    map_from_odom = base.map_from_odom(base.drive(world.frames, world.poses))
+    base.drive(world.frames, world.poses)
+    map_from_odom = base.map_from_odom(base.report(world.poses[-1]))  # a frame's own may go out before its pose is in
     rig.wait(lambda: all(rig.received[topic] for topic in ("obstacles", "ground", "scan", "grid")), "its output")
     assert (rig.last("status").state, rig.last("status").metric) == ("tracking", True)
     np.testing.assert_allclose(map_from_odom[2], [0, 0, 1, 0], atol=1e-9)
