@@ -15,6 +15,7 @@ from omega_core.frame import Frame, View
 from omega_core.geometry.rectify import Rectifier
 from omega_core.map.snapshot import Snapshot
 from omega_core.mapping.mapper import Mapper
+from omega_core.mapping.scale import SENSED_UP
 from omega_core.network.model.config import Config
 from omega_core.network.window import new_window
 from omega_core.odd_frames import same_camera
@@ -107,7 +108,7 @@ class Session:
     def _up(self) -> np.ndarray | None:
         """In the last placed camera's axes, if a sensor has given it."""
         last, snapshot = self.tracker.last, self.snapshot
-        if last is None or snapshot.segments[last.segment_in(snapshot)].up_source in ("camera", "floor"):
+        if last is None or snapshot.segments[last.segment_in(snapshot)].up_source not in SENSED_UP:
             return None
         return last.pose_in(snapshot)[2, :3]
 

@@ -29,6 +29,7 @@ class Running:
         """`epoch` is reported until a frame comes."""
         self._node = node
         self._reconstructor = reconstructor
+        self._map_to_odom = settings.publish_map_to_odom
         self._complain = Complaints()
         frames = Frames(node.get_namespace(), settings.map_frame, settings.publish_map_to_odom)
         if settings.odom_frame in (frames.map(metric=True), frames.odom):
@@ -90,7 +91,8 @@ class Running:
 
     def _publish(self, estimate: Estimate, late: bool = False, is_news: bool = False) -> None:
         if placed := self._outputs.send_pose(estimate):
-            self._localiser.note(estimate)
+            if self._map_to_odom:
+                self._localiser.note(estimate)
             self._reporter.poses.tick()
         self._reporter.status.dropped = self._camera.dropped
         if placed or is_news or not late:

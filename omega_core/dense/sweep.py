@@ -34,7 +34,7 @@ class StereoView:
     @classmethod
     def of(cls, keyframe: Keyframe) -> "StereoView":
         assert keyframe.dense is not None
-        twist = keyframe.twist * np.repeat([keyframe.zoom, 1], 3)
+        twist = keyframe.twist_in_map_units
         return cls(tf.rigid_part(keyframe.map_from_dense), twist, partial(_stored_texture, keyframe.dense))
 
 

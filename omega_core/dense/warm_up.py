@@ -1,6 +1,6 @@
 """Having inner loops compiled, or read from the cache, before anything has to wait for that."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -23,6 +23,7 @@ def warm_up_sweep() -> None:
     compare_depth(CAMERA, FLAT, np.eye(4), FLAT)
 
 
+@cache
 def warm_up_fusion() -> None:
     voxels, black = Voxels(FLAT.size), np.zeros((*FLAT.shape, 3), np.uint8)
     voxels.add(Cloud.from_depth(CAMERA, FLAT, black), 1.0)

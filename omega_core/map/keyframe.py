@@ -94,6 +94,10 @@ class Keyframe:
         return self.range * self.zoom
 
     @property
+    def twist_in_map_units(self) -> np.ndarray:
+        return self.twist * np.repeat([self.zoom, 1], 3)
+
+    @property
     def similarity(self) -> np.ndarray:
         return self.pose @ tf.scaling(self.zoom)
 

@@ -59,9 +59,7 @@ class Residuals:
         self._pixels, self._prior = seen["pixel"].astype(np.float64), seen["prior"].astype(np.float64)
         self._white = whitening(seen["covariance"].astype(np.float64))
         self._basis = bend_basis(snapshot.camera, self._pixels, np.nan_to_num(self._prior))
-        self._twists = np.array([keyframe.twist * np.repeat([keyframe.zoom, 1], 3) for keyframe in keyframes])[
-            self.viewer
-        ]
+        self._twists = np.array([keyframe.twist_in_map_units for keyframe in keyframes])[self.viewer]
         self._lines = shutter.lines(snapshot.camera, self._pixels)
         has_prior = np.isfinite(self._prior)
         repeats = np.maximum(np.bincount(landmark, has_prior)[landmark], 1)
