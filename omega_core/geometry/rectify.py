@@ -11,6 +11,7 @@ from PIL import Image
 
 from omega_core.errors import OmegaError
 from omega_core.geometry.camera import Calibration, Pinhole
+from omega_core.geometry.resize import averaged
 
 MIN_SIDE, MAX_SIDE, MAX_PIXELS = 64, 32766, 1 << 27
 """OpenCV remaps no longer side."""
@@ -105,10 +106,8 @@ class Rectifier:
         return cv2.cvtColor(view, cv2.COLOR_RGBA2RGB)
 
     def for_network(self, view: np.ndarray) -> np.ndarray:
-        if self._resample == "area":  # OpenCV averages areas several times faster by a whole factor
-            factor = max(1, view.shape[1] // self.network_size[0])
-            larger = cv2.resize(view, (factor * self.network_size[0], factor * self.network_size[1]))
-            return cv2.resize(larger, self.network_size, interpolation=cv2.INTER_AREA)
+        if self._resample == "area":
+            return averaged(view, self.network_size, max(1, view.shape[1] // self.network_size[0]))
         return np.asarray(Image.fromarray(view).resize(self.network_size, Image.Resampling.BICUBIC))
 
     def rectify_depth(self, depth: np.ndarray) -> np.ndarray:
