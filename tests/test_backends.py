@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 from functools import partialmethod
 
 import numpy as np
@@ -7,8 +9,9 @@ import pytest
 import torch
 
 from omega_core.bench.rows import Timed
-from omega_core.network.backends import cache, choice, inductor, lowering, machine
-from omega_core.network.backends.engines import EngineBuilder, NotBuilt
+from omega_core.network.backend import Plan
+from omega_core.network.backends import cache, choice, inductor, lowering, machine, shipped
+from omega_core.network.backends.engines import EngineBuilder, NotBuilt, Refused
 from omega_core.network.backends.onnx_runtime import OnnxRuntime
 from omega_core.network.backends.provider import Provider
 from omega_core.network.backends.pytorch import FastTorch, PlainTorch
@@ -49,6 +52,35 @@ def test_the_default_model_at_its_fastest_precision(engines, clip, backend):
     assert opened.name.startswith(backend)
     assert "float32" not in opened.name or backend == "torch"
     assert_agrees(opened, source, clip, 0.02, count=5)
+
+
+@pytest.mark.parametrize(("width", "height", "frames"), [(80, 144, 3), (112, 64, 2)])
+def test_the_shipped_graphs_are_the_network_at_any_size(clip, width, height, frames):
+    """If this fails after a change to the network, run `scripts/ship_graphs.py`."""
+    source = find()
+    assert_agrees(shipped.reference(Plan(source.config, width, height, frames)), source, clip, 1e-5, count=2 * frames)
+
+
+def test_a_first_run_of_the_default_model_builds_its_engines_without_pytorch(tmp_path):
+    script = """
+import sys, numpy
+from omega_core import Settings
+from omega_core.network import Network
+network = Network(Settings(window=2, device="cpu"))
+network.predict_images([numpy.zeros((96, 96, 3), numpy.uint8)], depth=True)
+print(network.backend_name, "torch" in sys.modules)
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"OMEGA_CACHE": str(tmp_path)})
+    assert said == b"onnxruntime cpu (encode int8, fuse int8, depth int8) False\n"
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_shipped_graphs_that_miss_pytorchs_answers_are_not_used(tmp_path, monkeypatch):
+    with np.load(shipped.FILE) as file:
+        np.savez(other := tmp_path / "graphs.npz", **dict(file) | {"depth": 1.01 * file["depth"]})
+    monkeypatch.setattr(shipped, "FILE", other)
+    with pytest.raises(Refused, match="shipped graphs differ from PyTorch"):
+        EngineBuilder(source := find(), plan_for(source), OnnxRuntime(1), may_build=False).open(only_float32=True)
 
 
 @pytest.mark.parametrize("kind", ["causal", "mixed"])

@@ -60,6 +60,19 @@ def test_a_norms_outlier_channels_cost_the_others_no_precision(tmp_path):
     assert np.std(got - want) < 0.025 * np.std(want - want.mean(0))
 
 
+def test_a_layers_bias_and_scale_are_folded_into_it(tmp_path):
+    rng = np.random.default_rng(0)
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["product"]),
+        helper.make_node("Add", ["product", "bias"], ["sum"]),
+        helper.make_node("Mul", ["sum", "gamma"], ["y"]),
+    ]
+    example, (bias, gamma) = rng.normal(size=(32, 64)).astype(np.float32), 5 * rng.normal(size=(2, 16))
+    exact, narrow, kinds = engines(tmp_path, nodes, example, w=rng.normal(size=(64, 16)), bias=bias, gamma=gamma)
+    assert not kinds & {"Add", "Mul"}
+    assert difference(narrow(example)[0], exact(example)[0]) < 0.015
+
+
 def test_a_layer_with_too_many_outliers_stays_in_float32(tmp_path):
     rng = np.random.default_rng(0)
     example = rng.normal(size=(4096, 32)).astype(np.float32)

@@ -4,17 +4,14 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import cycle, islice
+from itertools import islice
 
-import cv2
 import numpy as np
 
 from omega_core.bench import baseline
-from omega_core.demo import CLIP
 from omega_core.frame import View
-from omega_core.io.sources import open_footage
 from omega_core.network.backend import Array, Backend, Plan
-from omega_core.network.backends import choice, machine
+from omega_core.network.backends import check, choice, machine
 from omega_core.network.backends.pytorch import PlainTorch
 from omega_core.network.model.catalogue import Checkpoint
 from omega_core.network.model.checkpoint import load
@@ -64,16 +61,10 @@ class Timed(Backend):
         return self.inner.numpy(array)
 
 
-def images(plan: Plan) -> Iterator[np.ndarray]:
-    """The demo clip at the network's size, over and over."""
-    frames = open_footage(CLIP).frames
-    return cycle([cv2.resize(frame.image, (plan.width, plan.height), interpolation=cv2.INTER_AREA) for frame in frames])
-
-
 def windows(plan: Plan) -> Iterator[Window]:
     """The demo clip in the steady state, from the last frame of a full window on."""
     sliding = MotionWindow(plan.frames, plan.config.causal)
-    for index, image in enumerate(images(plan)):
+    for index, image in enumerate(check.images(plan, step=1)):
         sliding.push(View(index, index, image))
         sliding.judge(changed=index % KEYFRAME_EVERY == 0)
         if (window := sliding.take()) and index >= KEYFRAME_EVERY * (plan.frames - 1) - 1:

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from omega_core.bench import rows
-from omega_core.frame import View
 from omega_core.network.backend import Backend, Plan
 from omega_core.network.backends import check, choice, machine
 from omega_core.network.backends.engines import EngineBuilder
@@ -83,8 +82,7 @@ def candidates() -> list[Candidate]:
 
 def _windows(plan: Plan) -> Iterator[Window]:
     """One that is filling, a full one, and one that has moved on from it, in frames that no engine was built with."""
-    clip = islice(rows.images(plan), 5, None, 10)
-    views = tuple(View(index, index, image) for index, image in enumerate(islice(clip, plan.frames + 1)))
+    views = Window.of(islice(check.images(plan, first=5), plan.frames + 1)).views
     yield from (Window(views[:2]), Window(views[:-1]), Window(views[-min(3, plan.frames) :]))
 
 

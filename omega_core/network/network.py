@@ -51,7 +51,7 @@ class Network:
 
     def predict_images(self, images: Iterable[np.ndarray], depth: bool = False) -> Prediction:
         """For a window of images, already at the network's size, that has nothing to do with any other."""
-        return self.predict(Window(tuple(View(next(self._loose_ids), 0, image) for image in images)), depth)
+        return self.predict(Window.of(images, self._loose_ids), depth)
 
     def close(self) -> None:
         self._provider.close()

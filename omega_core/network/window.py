@@ -3,7 +3,11 @@
 import statistics
 import threading
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
 
 from omega_core.frame import View
 from omega_core.settings import Settings
@@ -18,6 +22,11 @@ class Window:
     """False if another run over the same footage might have had other frames here."""
     needs_depth: bool = True
     """Whether later output depends on the newest frame's depth."""
+
+    @classmethod
+    def of(cls, images: Iterable[np.ndarray], ids: Iterable[int] | None = None) -> "Window":
+        """Images at the network's size, with no stamps."""
+        return cls(tuple(View(number, 0, image) for image, number in zip(images, ids or count(), strict=False)))
 
     @property
     def newest(self) -> View:

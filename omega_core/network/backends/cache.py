@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from omega_core.io.atomic import replacing
 
-LAYOUT_VERSION = 2
+LAYOUT_VERSION = 3
 """Raise this when the stages' inputs, outputs or meaning change, or how engines are made of them."""
 
 

@@ -1,13 +1,14 @@
 """Comparing an engine with PyTorch, one stage at a time, on frames of the demo clip."""
 
 from collections.abc import Iterator
+from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from omega_core.demo import read_clip
-from omega_core.frame import View
+from omega_core.demo import CLIP
+from omega_core.io.sources import open_footage
 from omega_core.network.backend import Array, Backend, Plan
 from omega_core.network.predictor import Predictor
 from omega_core.network.window import Window
@@ -33,13 +34,16 @@ class Recorder(Backend):
         return outputs
 
 
+def images(plan: Plan, first: int = 0, step: int = 10) -> Iterator[np.ndarray]:
+    """Frames of the demo clip at the network's size, over and over."""
+    frames = islice(open_footage(CLIP).frames, first, None, step)
+    return cycle(cv2.resize(frame.image, (plan.width, plan.height), interpolation=cv2.INTER_AREA) for frame in frames)
+
+
 def record(plain: Backend, folder: Path) -> None:
-    """Save PyTorch's answers for a window that is still filling and for a full one."""
+    """Save the float32 answers for a window that is still filling and for a full one."""
     plan, recorder = plain.plan, Recorder(plain)
-    frames = read_clip()[::10]
-    images = [cv2.resize(frame.image, (plan.width, plan.height), interpolation=cv2.INTER_AREA) for frame in frames]
-    views = tuple(View(index, index, images[index % len(images)]) for index in range(plan.frames))
-    predictor = Predictor(recorder)
+    views, predictor = Window.of(islice(images(plan), plan.frames)).views, Predictor(recorder)
     for count in {2, plan.frames}:
         predictor.predict(Window(views[:count]))
         for stage, arrays in recorder.calls.items():

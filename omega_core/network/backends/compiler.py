@@ -17,6 +17,8 @@ class Compiler(ABC):
     name: str
     identity: str
     """Whatever makes an engine unfit when it changes: the library's version and the processor."""
+    builds_shipped = False
+    """Whether it can build from the graphs that are shipped with the bundled model."""
 
     @abstractmethod
     def precisions(self, stage: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from omega_core.errors import OmegaError, first_line
 from omega_core.network.backend import Backend, Plan
 from omega_core.network.backends import cache, check, machine
 from omega_core.network.backends.compiler import Compiler, Engine
-from omega_core.network.model.catalogue import Checkpoint
+from omega_core.network.model.catalogue import BUNDLED_SHA256, Checkpoint
 
 log = logging.getLogger("omega")
 
@@ -27,7 +27,9 @@ class Mismatch(Refused):
 
 class EngineBuilder:
     def __init__(self, source: Checkpoint, plan: Plan, compiler: Compiler, may_build: bool) -> None:
-        self.source, self.plan, self.compiler, self.may_build = source, plan, compiler, may_build
+        """What is built from shipped graphs takes only seconds, and needs no leave."""
+        self._shipped = compiler.builds_shipped and source.digest == BUNDLED_SHA256
+        self.source, self.plan, self.compiler, self.may_build = source, plan, compiler, may_build or self._shipped
 
     def open(self, only_float32: bool = False) -> Backend:
         """Each stage at the fastest precision that matches. Raises `NotBuilt` or `Refused`."""
@@ -91,12 +93,9 @@ class EngineBuilder:
         raise Refused(reason)
 
     def _compile(self, stage: str, precision: str, folder: Path) -> None:
-        from omega_core.network.backends.export import export
-        from omega_core.network.model.checkpoint import load
-
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             onnx = Path(scratch) / "stage.onnx"
-            export(load(self.source), self.plan, stage, precision, onnx)
+            self._export(stage, precision, onnx)
             self.compiler.build(onnx, precision, folder, [given for given, _ in check.cases(stage, self._recorded())])
 
     def _load(self, stage: str, precision: str, folder: Path) -> Engine:
@@ -112,13 +111,31 @@ class EngineBuilder:
 
     def _recorded(self) -> Path:
         def record(folder: Path) -> None:
-            from omega_core.network.backends.pytorch import PlainTorch
-            from omega_core.network.model.checkpoint import load
+            log.info("recording float32 answers (%s)", check.describe(self.plan))
+            check.record(self._reference(), folder)
 
-            log.info("recording PyTorch's float32 answers (%s)", check.describe(self.plan))
-            check.record(PlainTorch(self.plan, load(self.source)), folder)
-
-        entry = cache.Entry("answers", self.source.digest, self.plan)
+        entry = cache.Entry("answers", self.source.digest, self.plan, self._shipped)
         if not (self.may_build or entry.is_whole()):
             raise NotBuilt
         return entry.ensure(record)
+
+    def _export(self, stage: str, precision: str, path: Path) -> None:
+        if self._shipped:
+            from omega_core.network.backends import shipped
+
+            shipped.export(self.plan, stage, path)
+        else:
+            from omega_core.network.backends.export import export
+            from omega_core.network.model.checkpoint import load
+
+            export(load(self.source), self.plan, stage, precision, path)
+
+    def _reference(self) -> Backend:
+        if self._shipped:
+            from omega_core.network.backends import shipped
+
+            return shipped.reference(self.plan)
+        from omega_core.network.backends.pytorch import PlainTorch
+        from omega_core.network.model.checkpoint import load
+
+        return PlainTorch(self.plan, load(self.source))

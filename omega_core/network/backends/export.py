@@ -9,7 +9,7 @@ import onnxscript.optimizer
 import torch
 from onnxscript import opset18 as op
 
-from omega_core.network.backend import Plan
+from omega_core.network.backend import Plan, Signature
 from omega_core.network.backends import lowering, stages
 from omega_core.network.model.omega import Omega
 
@@ -26,21 +26,27 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 
 def export(network: Omega, plan: Plan, stage: str, precision: str, path: Path) -> None:
     """Write one stage as `path`, with its weights in a file beside it. Takes over `network`."""
-    module = stages.cut(lowering.lower(network, precision), padded=True)[stage]
-    examples = tuple(torch.ones(shape, dtype=getattr(torch, kind)) for shape, kind in plan.inputs()[stage])
+    program = traced(stages.cut(lowering.lower(network, precision), padded=True)[stage], plan.inputs()[stage])
+    onnxscript.optimizer.optimize(program.model, input_size_limit=LARGEST_CONSTANT, output_size_limit=LARGEST_CONSTANT)
+    program.save(path, external_data=True)
+
+
+def traced(
+    stage: torch.nn.Module, inputs: Signature, free_sizes: Any = None, translations: dict[Any, Any] | None = None
+) -> "torch.onnx.ONNXProgram":
     for library in ("torch.onnx", "onnxscript"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(
-            module,
-            examples,
+            stage,
+            tuple(torch.ones(shape, dtype=getattr(torch, kind)) for shape, kind in inputs),
             dynamo=True,
+            dynamic_shapes=free_sizes,
             opset_version=18,
             optimize=False,
             verbose=False,
-            custom_translation_table={torch.ops.aten.gelu.default: _gelu},
+            custom_translation_table={torch.ops.aten.gelu.default: _gelu} | (translations or {}),
         )
     assert program is not None
-    onnxscript.optimizer.optimize(program.model, input_size_limit=LARGEST_CONSTANT, output_size_limit=LARGEST_CONSTANT)
-    program.save(path, external_data=True)
+    return program

@@ -41,13 +41,18 @@ class Channels:
 
 def quantise(source: Path, target: Path, examples: Sequence[Example], load: Callable[[Path], Engine]) -> None:
     """Leaves a scratch file beside `source`."""
-    seen = _observe(source, examples, load)
+    seen, shapes = _observe(source, examples, load)
     model = onnx.load(source)
     graph = Graph(model.graph)
-    for layer in _linear_layers(graph):
-        _quantise_linear(graph, layer, seen[layer.output[0]])
-    for layer in _convolutions(graph):
-        _quantise_convolution(graph, layer)
+    for layer in _layers(graph, "MatMul"):
+        if min(math.prod(shapes[layer.input[0]][:-1]), *graph.constants[layer.input[1]].dims) >= SHORTEST_SIDE:
+            _quantise_linear(graph, layer, seen[layer.output[0]])
+    for layer in _layers(graph, "Conv"):
+        size, kernel = shapes[layer.input[0]][2:], graph.constants[layer.input[1]].dims[2:]
+        if kernel == [3, 3] and size == shapes[layer.output[0]][2:] and math.prod(size) >= FEWEST_PIXELS:
+            _quantise_convolution(graph, layer, *shapes[layer.input[0]][1:])
+    for value, last in graph.gelus():  # by tanh, which is quicker, and off by far less than the rounding after it
+        graph.replace(last, "FastGelu", value, domain=CONTRIB)
     graph.finish()
     model.opset_import.append(helper.make_opsetid(CONTRIB, 1))
     onnx.save(model, target, save_as_external_data=True, location=f"{target.name}.data")
@@ -60,29 +65,16 @@ def rounded(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.round(weights / scale).astype(np.int8), scale
 
 
-def _linear_layers(graph: Graph) -> list[NodeProto]:
-    products = [node for node in graph.nodes if node.op_type == "MatMul" and node.input[1] in graph.constants]
-    return [
-        node
-        for node in products
-        if min(math.prod(graph.shapes[node.output[0]][:-1]), *graph.constants[node.input[1]].dims) >= SHORTEST_SIDE
-    ]
-
-
-def _convolutions(graph: Graph) -> list[NodeProto]:
-    """Those of 3x3 that keep a large map's size."""
-    return [
-        node
-        for node in graph.nodes
-        if node.op_type == "Conv"
-        and graph.constants[node.input[1]].dims[2:] == [3, 3]
-        and (size := graph.shapes[node.input[0]][2:]) == graph.shapes[node.output[0]][2:]
-        and math.prod(size) >= FEWEST_PIXELS
-    ]
+def _layers(graph: Graph, kind: str) -> list[NodeProto]:
+    return [node for node in graph.nodes if node.op_type == kind and node.input[1] in graph.constants]
 
 
 def _quantise_linear(graph: Graph, layer: NodeProto, seen: Channels) -> None:
     source, weights, norm = layer.input[0], graph.array(layer.input[1]), graph.norm_before(layer)
+    addition = graph.vector_after(layer, "Add")
+    scaling = graph.vector_after(addition or layer, "Mul")
+    factors = graph.array(scaling.input[1]) if scaling else np.float32(1)
+    weights = weights * factors
     # A norm shifts and shrinks channels for nothing. Elsewhere that costs a pass, which only true outliers are worth.
     shift = seen.mean * (norm is not None)
     reach = np.maximum(seen.high - shift, shift - seen.low)
@@ -98,16 +90,14 @@ def _quantise_linear(graph: Graph, layer: NodeProto, seen: Channels) -> None:
         graph.replace(norm, norm.op_type, norm.input[0], gamma / shrink, (beta - shift) / shrink, **settings)
     elif shrink.max() > 1:
         (source,) = graph.add(layer, "Mul", source, 1 / shrink)
-    bias = shift @ weights
-    if addition := graph.bias_after(layer):
-        bias += graph.array(addition.input[1])
-        graph.replace(addition, "Identity", addition.input[0])
+    bias = shift @ weights + (factors * graph.array(addition.input[1]) if addition else 0)
+    for folded in filter(None, (addition, scaling)):
+        graph.replace(folded, "Identity", folded.input[0])
     graph.replace(layer, "DynamicQuantizeMatMul", source, *rounded(weights * shrink[:, None]), "", bias, domain=CONTRIB)
 
 
-def _quantise_convolution(graph: Graph, layer: NodeProto) -> None:
+def _quantise_convolution(graph: Graph, layer: NodeProto, channels: int, height: int, width: int) -> None:
     """As a product with each pixel's neighbours. The library's own needs fixed ranges, which real pictures overrun."""
-    _, channels, height, width = graph.shapes[layer.input[0]]
     pixels, add = height * width, partial(graph.add, layer)
     places = np.pad(np.arange(pixels, dtype=np.int32).reshape(height, width), 1, constant_values=pixels)
     neighbours = np.lib.stride_tricks.sliding_window_view(places, (3, 3)).ravel()
@@ -119,11 +109,18 @@ def _quantise_convolution(graph: Graph, layer: NodeProto) -> None:
     graph.replace(layer, "Transpose", x, perm=[0, 3, 1, 2])
 
 
-def _observe(source: Path, examples: Sequence[Example], load: Callable[[Path], Engine]) -> dict[str, Channels]:
-    """Each linear layer's input, by its output's name. The graph sums them up: a large model's would fill memory."""
+def _observe(
+    source: Path, examples: Sequence[Example], load: Callable[[Path], Engine]
+) -> tuple[dict[str, Channels], dict[str, list[int]]]:
+    """Each linear layer's input, by its output's name; and the shapes of what goes into and out of any layer.
+
+    The graph sums the inputs up: a large model's would fill memory.
+    """
     model = onnx.load(source, load_external_data=False)
     graph, outputs = Graph(model.graph), model.graph.output
-    layers, own = _linear_layers(graph), len(outputs)
+    layers, own = _layers(graph, "MatMul"), len(outputs)
+    ends = [name for layer in (*layers, *_layers(graph, "Conv")) for name in (layer.input[0], layer.output[0])]
+    outputs.extend(helper.make_empty_tensor_value_info(*graph.add(None, "Shape", name)) for name in ends)
     for layer in layers:
         (rows,) = graph.add(layer, "Reshape", layer.input[0], [-1, graph.constants[layer.input[1]].dims[0]])
         for kind, values in (
@@ -136,8 +133,10 @@ def _observe(source: Path, examples: Sequence[Example], load: Callable[[Path], E
     graph.finish()
     onnx.save(model, probe := source.with_name("probe.onnx"))
     engine = load(probe)
-    summaries = map(np.concatenate, zip(*(engine(*example)[own:] for example in examples), strict=True))
-    return {
+    answers = [engine(*example)[own:] for example in examples]
+    summaries = map(np.concatenate, zip(*(answer[len(ends) :] for answer in answers), strict=True))
+    seen = {
         layer.output[0]: Channels(*(over(next(summaries), 0) for over in (np.min, np.max, np.mean, np.mean)))
         for layer in layers
     }
+    return seen, {name: shape.tolist() for name, shape in zip(ends, answers[0], strict=False)}

@@ -43,6 +43,7 @@ def has_bfloat16(device: str) -> bool:
 def free_memory() -> None:
     """Give back what dropped backends held, so that TensorRT and other processes can have it too."""
     gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
     if torch := sys.modules.get("torch"):
         with suppress(RuntimeError):  # after some faults every CUDA call raises
             torch.cuda.empty_cache()

@@ -1,6 +1,7 @@
 """Editing an exported stage."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,6 @@ class Graph:
         self._graph, self._count = graph, 0
         self.nodes = list(graph.node)
         self.constants = {tensor.name: tensor for tensor in graph.initializer}
-        self.shapes = {
-            value.name: [side.dim_value for side in value.type.tensor_type.shape.dim]
-            for value in (*graph.input, *graph.value_info, *graph.output)
-        }
         self._makers = {name: node for node in graph.node for name in node.output}
         self._users: dict[str, list[NodeProto]] = defaultdict(list)
         self._before: dict[str, list[NodeProto]] = defaultdict(list)
@@ -32,30 +29,44 @@ class Graph:
         is_norm = maker is not None and maker.op_type == "LayerNormalization" and len(maker.input) == 3
         return maker if is_norm and len(self._users[node.input[0]]) == 1 else None
 
-    def bias_after(self, node: NodeProto) -> NodeProto | None:
-        """An addition of a constant vector, if nothing else reads the node."""
+    def vector_after(self, node: NodeProto, kind: str) -> NodeProto | None:
+        """An `Add` or `Mul` of a constant vector, if nothing else reads the node."""
         user, *others = self._users[node.output[0]] or [node]
-        bias = self.constants.get(user.input[-1])
-        return user if user.op_type == "Add" and not others and bias is not None and len(bias.dims) == 1 else None
+        vector = self.constants.get(user.input[-1])
+        return user if user.op_type == kind and not others and vector is not None and len(vector.dims) == 1 else None
+
+    def gelus(self) -> Iterator[tuple[str, NodeProto]]:
+        """The input of each, and the last of the five nodes that `export` writes it as."""
+        for node in (node for node in self.nodes if node.op_type == "Erf"):
+            source = self._makers[node.input[0]].input[0]
+            for _ in ("plus one", "times the input", "halved"):
+                (node,) = self._users[node.output[0]]
+            yield source, node
 
     def array(self, name: str) -> np.ndarray:
         return numpy_helper.to_array(self.constants[name])
 
-    def add(self, before: NodeProto, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> list[str]:
-        """A new node's outputs. Each input is the name of a value, or a constant."""
+    def add(self, before: NodeProto | None, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> list[str]:
+        """A new node's outputs; with no `before` it goes last. Each input is the name of a value, or a constant."""
         names = [self._name() for _ in range(outputs)]
-        self._before[before.output[0]].append(helper.make_node(kind, self._named(inputs), names, **attributes))
+        nodes = self._graph.node if before is None else self._before[before.output[0]]
+        nodes.append(helper.make_node(kind, self._named(inputs), names, **attributes))
         return names
 
     def replace(self, node: NodeProto, kind: str, *inputs: Any, **attributes: Any) -> None:
         node.CopyFrom(helper.make_node(kind, self._named(inputs), list(node.output), **attributes))
 
     def finish(self) -> None:
-        """Put the new nodes in order, and drop the constants that nothing uses any more."""
+        """Put the new nodes in order, and drop the nodes and constants that nothing uses any more."""
         for index, node in reversed(list(enumerate(self.nodes))):
             for added in reversed(self._before[node.output[0]]):
                 self._graph.node.insert(index, added)
-        used = {name for node in self._graph.node for name in node.input}
+        used = {output.name for output in self._graph.output}
+        for index, node in reversed(list(enumerate(self._graph.node))):
+            if used.isdisjoint(node.output):
+                del self._graph.node[index]
+            else:
+                used.update(node.input)
         for index, tensor in reversed(list(enumerate(self._graph.initializer))):
             if tensor.name not in used:
                 del self._graph.initializer[index]

@@ -1,4 +1,4 @@
-"""The stages in ONNX Runtime on a CPU. A warm start needs no PyTorch."""
+"""The stages in ONNX Runtime on a CPU."""
 
 import shutil
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class Sessions(Backend):
 
 
 class OnnxRuntime(Compiler):
-    name = "onnxruntime cpu"
+    name, builds_shipped = "onnxruntime cpu", True
 
     def __init__(self, threads: int) -> None:
         self.identity, self.threads = f"{onnxruntime.__version__} {machine.cpu_field('model name')}", threads
@@ -37,12 +37,12 @@ class OnnxRuntime(Compiler):
             return
         from omega_core.network.backends.int8 import quantise
 
-        quantise(onnx, folder / onnx.name, examples, self._open)
+        quantise(onnx, folder / onnx.name, examples, self.open)
 
     def load(self, folder: Path) -> Engine:
-        return self._open(next(folder.glob("*.onnx")))
+        return self.open(next(folder.glob("*.onnx")))
 
-    def _open(self, onnx: Path) -> Engine:
+    def open(self, onnx: Path | bytes) -> Engine:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = self.threads, 4
         # Its threads share the cores with tracking and mapping. Spinning between layers costs a third of the clouds.

@@ -30,6 +30,7 @@ class Provider:
 
     With `background`, missing engines are built by another process while PyTorch serves.
     Without it they are built on the spot if their backend was asked for by name, and otherwise left unbuilt.
+    The bundled model's on a CPU are always built on the spot.
     """
 
     def __init__(self, source: Checkpoint, settings: Settings, background: bool = False) -> None:

@@ -1,6 +1,5 @@
 """The dense heads: four rounds' patch tokens to depth, points or features."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -17,7 +16,7 @@ def add_position_code(x: Tensor, aspect: float) -> Tensor:
     frequencies = 100 ** -(torch.arange(quarter, device=x.device) / quarter)
 
     def code(count: int, span: float, padding: tuple[int, int]) -> Tensor:
-        along = (2 * torch.arange(count, device=x.device) + 1 - count) / count * span / math.hypot(aspect, 1)
+        along = (2 * torch.arange(count, device=x.device) + 1 - count) / count * span / (aspect * aspect + 1) ** 0.5
         angles = along[:, None] * frequencies
         return F.pad(0.1 * torch.cat([angles.sin(), angles.cos()], 1), padding).T.to(x.dtype)
 
