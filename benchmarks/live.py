@@ -4,6 +4,7 @@ The player and the subscriber share the machine with the node.
 """
 
 import argparse
+import sys
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -29,11 +30,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sequence", type=Path)
     parser.add_argument("parameters", nargs="*", metavar="NAME:=VALUE")
-    parser.add_argument("--rate", type=float, default=30)
+    parser.add_argument("--rate", type=float, help="frames a second (default: the sequence's own)")
+    parser.add_argument("--network-seconds", help="make the network take this long to answer, as on a Jetson")
     parser.add_argument("--registers-only", action="store_true", help="subscribe to no depth, as a policy would")
     args = parser.parse_intermixed_args()
     topics = ("pose", "registers") if args.registers_only else TOPICS
     frames = list(open_footage(args.sequence, read_calibration(args.sequence / "intrinsics.txt")).frames)
+    rate = args.rate or round((len(frames) - 1) * SECOND / (frames[-1].stamp - frames[0].stamp))
     ages: dict[str, list[float]] = defaultdict(list)
     original, poses, status = {}, {}, []
 
@@ -43,14 +46,14 @@ def main() -> None:
         if topic == "pose" and stamp in original:
             poses[original[stamp]] = messages.decode_pose(message.pose.position, message.pose.orientation)
         if topic == "status":
-            status[:] = [message]
+            status.append(message)
 
     def play() -> None:
         """As a driver does, from one buffer: a new one for each frame would cost a tenth of a core in page faults."""
         image = image_message(header(0, CAMERA_FRAME), frames[0].image)
         info, due = camera_info(image.header, frames[0].calibration), time.monotonic()
         for frame in frames:
-            due += 1 / args.rate
+            due += 1 / rate
             harness.spin(max(due - time.monotonic(), 0.001))
             np.frombuffer(image.data, np.uint8)[:] = frame.image.ravel()
             original[stamp := harness.now()] = frame.stamp
@@ -59,6 +62,8 @@ def main() -> None:
             harness.images.publish(image)
 
     with Harness() as harness:
+        if args.network_seconds:
+            harness.program = [sys.executable, str(Path(__file__).with_name("slow_network.py")), args.network_seconds]
         started = time.monotonic()
         node = harness.start([part for each in args.parameters for part in ("-p", each)])
         harness.listen(*topics, "status", callback=receive)
@@ -66,14 +71,16 @@ def main() -> None:
         print(f"first {topics[-1]} {time.monotonic() - started:.1f} s after the start")
         harness.spin(0.5)
         ages.clear()
+        status.clear()
         play()
         harness.spin(0.3)
-        print(f"{status[0].backend}; peak memory {machine.peak_memory(node.pid) / 1e6:.0f} MB")
+        print(f"{status[-1].backend}; peak memory {machine.peak_memory(node.pid) / 1e6:.0f} MB")
     for topic in topics:
         median, p95 = 1e3 * np.percentile(ages[topic], [50, 95])
-        rate = len(ages[topic]) / len(frames) * args.rate
-        print(f"{topic:12} {rate:5.1f} Hz, age {median:4.0f} ms median, {p95:4.0f} ms at the 95th percentile")
-    print(f"{len(poses)} of {len(frames)} frames placed; trajectory error {Truth(args.sequence).error(poses):.4f} m")
+        hertz = len(ages[topic]) / len(frames) * rate
+        print(f"{topic:12} {hertz:5.1f} Hz, age {median:4.0f} ms median, {p95:4.0f} ms at the 95th percentile")
+    epochs, error = len({message.epoch for message in status}), Truth(args.sequence).error(poses)
+    print(f"{len(poses)} of {len(frames)} frames placed in {epochs} epoch(s); trajectory error {error:.4f} m")
 
 
 if __name__ == "__main__":

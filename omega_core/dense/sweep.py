@@ -14,6 +14,7 @@ from omega_core.geometry import shutter
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.compiled import compiled
+from omega_core.geometry.resize import averaged
 from omega_core.map.depth import KeyframeDepth
 from omega_core.map.keyframe import Keyframe
 from omega_core.map.snapshot import Snapshot
@@ -40,10 +41,7 @@ class StereoView:
 
 def texture(grey: np.ndarray, size: Size) -> np.ndarray:
     """With the local brightness and contrast taken out, so that exposure does not matter."""
-    double = (
-        cv2.resize(grey, (2 * size[0], 2 * size[1])) if grey.shape[1] < 6 * size[0] else grey
-    )  # whole factors are fast
-    small = cv2.resize(double, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+    small = averaged(grey, size, max(2, grey.shape[1] // size[0] // 2)).astype(np.float32)
     detail = small - cv2.blur(small, (DENSE.window,) * 2)
     return detail / np.sqrt(cv2.blur(detail**2, (DENSE.window,) * 2) + np.float32(DENSE.grain**2))
 

@@ -6,7 +6,6 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from omega_core.dense.fusion import Fusion
 from omega_core.dense.grid import FREE, OCCUPIED, Grid, occupancy
 from omega_core.errors import OmegaError
 from omega_core.io.atomic import replacing
@@ -16,9 +15,8 @@ from omega_core.offline.run import Piece
 def grid_of(piece: Piece) -> Grid:
     if not piece.snapshot.segments[piece.segment].scale_source:
         raise OmegaError("there is no grid, because the output is not in metres")
-    fusion = Fusion(piece.session.settings.max_voxels)
-    points = fusion.cloud(piece.snapshot, piece.segment).points
-    if (grid := occupancy(piece.snapshot, piece.segment, points, fusion.voxel)) is None:
+    cloud, voxel = piece.fused
+    if (grid := occupancy(piece.snapshot, piece.segment, cloud.points, voxel)) is None:
         raise OmegaError("there is no grid, because too little floor was seen")
     return grid
 

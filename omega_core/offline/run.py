@@ -53,8 +53,14 @@ class Piece:
     def holds(self, entry: "Entry") -> bool:
         return entry.session is self.session and entry.final_segment == self.segment
 
+    @cached_property
+    def fused(self) -> tuple[Cloud, float]:
+        """The cloud, and the size of its voxels."""
+        fusion = Fusion(self.session.settings.max_voxels)
+        return fusion.cloud(self.snapshot, self.segment), fusion.voxel
+
     def cloud(self) -> Cloud:
-        return Fusion(self.session.settings.max_voxels).cloud(self.snapshot, self.segment)
+        return self.fused[0]
 
 
 @dataclass(frozen=True, eq=False)
