@@ -34,6 +34,11 @@ class MatchedSubscription:
             qos, self._policies = QoSProfile(depth=self._depth, **policies), policies
             self._subscription = self._node.create_subscription(self._kind, self.topic, self._callback, qos)
 
+    def deepen(self, depth: int) -> None:
+        self.close()
+        self._depth, self._subscription = depth, None
+        self.refresh()
+
     def close(self) -> None:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)

@@ -1,5 +1,6 @@
 """Writing ROS 1 and ROS 2 bags."""
 
+import av
 import cv2
 import numpy as np
 from rosbags import rosbag1, rosbag2
@@ -8,6 +9,17 @@ from rosbags.typesys import Stores, get_typestore
 from omega_core.geometry import transforms as tf
 
 MOUNT = tf.from_step(np.array([0.3, 0, 0.8, 0, 0.15, 0])) @ tf.BODY_FROM_OPTICAL
+
+
+def encoded(images, encoder, options):
+    """As a camera streams them. Each packet's `pts` is its picture's number."""
+    codec, packets = av.CodecContext.create(encoder, "w"), []
+    (codec.height, codec.width), codec.pix_fmt = images[0].shape[:2], "yuv420p"
+    codec.options = {f"{encoder[3:]}-params": f"qp=5:scenecut=0:open-gop=0:repeat-headers=1:{options}"}
+    for index, image in enumerate(images):
+        (frame := av.VideoFrame.from_ndarray(image, "rgb24")).pts = index
+        packets += codec.encode(frame)
+    return packets + codec.encode()
 
 
 def write_bag(path, frames, topics=("/cam/image_raw",), world=None, info="/cam/camera_info", mcap=False, zstd=None):

@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 from dataclasses import replace
 
-import av
 import numpy as np
 import pytest
 import zstandard
@@ -18,8 +17,10 @@ from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
 from omega_core.io.bags import PACKET_FIELDS, PACKET_TYPE, Bag
+from omega_core.io.footage import Tally
 from omega_core.io.sources import open_footage
-from tests.bags import write_bag
+from omega_core.io.video import decode_packets
+from tests.bags import encoded, write_bag
 from tests.test_inputs import frames
 
 pytestmark = pytest.mark.unit
@@ -155,19 +156,11 @@ def test_a_calibration_that_is_given_stands_in_for_a_bad_camera_info(tmp_path):
 )
 def test_video_packets_give_each_frame_its_own_stamp(tmp_path, kind, encoder, name):
     """With B-frames, in a recording that began between two key frames."""
-    store, codec = get_typestore(Stores.ROS2_HUMBLE), av.CodecContext.create(encoder, "w")
+    store = get_typestore(Stores.ROS2_HUMBLE)
     store.register(get_types_from_msg(PACKET_FIELDS, PACKET_TYPE))
-    codec.width, codec.height, codec.pix_fmt = 128, 96, "yuv420p"
-    codec.options = {f"{encoder[3:]}-params": "qp=5:keyint=10:scenecut=0:bframes=2:open-gop=0:repeat-headers=1"}
-    packets, pattern = [], NOISE[0, :12, :20].repeat(8, 0).repeat(8, 1)
-    for index in range(30):
-        image = pattern[:, index : index + 128].copy()
-        image[:16, :16] = 8 * index
-        (frame := av.VideoFrame.from_ndarray(image, "rgb24")).pts = index
-        packets += codec.encode(frame)
     with rosbag2.Writer(tmp_path / "bag", version=8) as bag:
         connection = bag.add_connection("/cam/image_raw/ffmpeg", kind, typestore=store)
-        for order, packet in enumerate([*packets, *codec.encode()][3:]):
+        for order, packet in enumerate(encoded(numbered(30), encoder, "keyint=10:bframes=2")[3:]):
             header = store.types["std_msgs/msg/Header"](store.types["builtin_interfaces/msg/Time"](1, packet.pts), "")
             fields = (128, 96, name, packet.pts, 0, False) if kind == PACKET_TYPE else (name,)
             message = store.types[kind](header, *fields, np.frombuffer(bytes(packet), np.uint8))
@@ -175,3 +168,35 @@ def test_video_packets_give_each_frame_its_own_stamp(tmp_path, kind, encoder, na
     footage = open_footage(tmp_path / "bag")
     got = [(frame.stamp - 10**9, round(frame.image[4:12, 4:12].mean() / 8)) for frame in footage.frames]
     assert (got, footage.tally.unreadable) == ([(index, index) for index in range(10, 30)], 7)
+
+
+def numbered(count):
+    """A pattern that slides, with each picture's number in its corner."""
+    pattern = NOISE[0, :12, :30].repeat(8, 0).repeat(8, 1)
+    images = [pattern[:, index : index + 128].copy() for index in range(count)]
+    for index, image in enumerate(images):
+        image[:16, :16] = 8 * (index % 32)
+    return images
+
+
+@pytest.mark.parametrize("lost", [(), (5,), (17, 18, 19), (40,), (39, 40, 41)])
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [
+        ("h264", "bframes=0:cabac=0:8x8dct=0:weightp=0"),
+        ("h264", "bframes=0:slices=3:cqm4=" + ",".join(map(str, range(10, 26)))),
+        ("h264", "bframes=3:b-adapt=0"),
+        ("hevc", "bframes=0"),
+    ],
+)
+def test_no_picture_is_smeared_by_a_lost_packet(codec, options, lost):
+    packets = encoded(numbered(90), "libx264" if codec == "h264" else "libx265", f"keyint=40:{options}")
+
+    def decoded(lost):
+        kept = ((packet.pts, bytes(packet)) for order, packet in enumerate(packets) if order not in lost)
+        return {frame.stamp: frame.image.tobytes() for frame in decode_packets(codec, kept, Tally(None))}
+
+    whole, got = decoded(()), decoded(lost)
+    assert len(whole) == 90
+    assert [stamp for stamp in got if got[stamp] != whole[stamp]] == []
+    assert {packet.pts for packet in packets[: min(lost, default=90)] + packets[80:]} <= set(got)

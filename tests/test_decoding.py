@@ -207,6 +207,12 @@ def test_a_matrix_for_another_size_than_is_stated_is_named(zoom):
         decode_calibration(camera_info(k=zoom * np.array(camera_info().k)), "/image")
 
 
+@pytest.mark.parametrize(("size", "doubted"), [((640, 480), False), ((848, 480), True), ((800, 600), True)])
+def test_a_matrix_that_only_a_crop_would_explain_is_doubted(size, doubted):
+    lens = decode_calibration(camera_info(width=size[0], height=size[1]), "/image")
+    assert (f"about 640x480, not {size[0]}x{size[1]}" in lens.doubt) == bool(lens.doubt) == doubted
+
+
 def test_a_rectified_image_is_turned_back_into_the_cameras_axes():
     turn, point = cv2.Rodrigues(np.array([0.03, -0.08, 0.05]))[0], np.array([0.6, -0.4, 2])
     assert not any(decode_calibration(camera_info(r=turn.ravel()), "/image_raw").rotation)

@@ -27,6 +27,7 @@ from omega_ros.harness import CAMERA_FRAME
 from omega_ros.headers import header, time_message
 from omega_ros.images import image_message
 from tests import worlds
+from tests.bags import encoded
 from tests.rig import matrix
 from tests.test_decoding import CHART, COLOURS, NAMES, YUV, encode, image
 from tests.test_geometry import LENSES, centroid, dot
@@ -250,6 +251,25 @@ def test_a_compressed_topic_with_no_stamps(rig):
     rig.wait(published, "poses")
     assert all(start < stamp_of(message) < rig.now() for message in rig.received["pose"])
     assert (rig.last("status").intrinsics, rig.logged().count("time of receipt")) == ("calibrated", 1)
+
+
+def test_h264_is_tracked_from_a_key_frame_and_not_after_a_lost_packet(rig):
+    publisher = rig.node.create_publisher(CompressedImage, "/camera/image_raw/compressed", 30)
+    rig.up("pose", image="/camera/image_raw/compressed", wait=False)
+    rig.wait(lambda: publisher.get_subscription_count() and rig.infos.get_subscription_count(), "the node")
+    rig.spin(0.5)
+    frames = worlds.drive().frames[:16]
+    rig.infos.publish(camera_info(header(0, ""), worlds.LENS))
+    for packet in encoded([frame.image for frame in frames], "libx264", "keyint=4:bframes=0"):
+        head, data = header(frames[packet.pts].stamp, ""), array("B", bytes(packet))
+        if packet.pts not in (0, 10):
+            publisher.publish(CompressedImage(header=head, format="h264", data=data))
+        rig.spin(0.3 if packet.pts < 4 else 0.1)
+        if packet.pts == 4:
+            rig.wait(lambda: rig.received["pose"], "the first pose")
+    rig.wait(lambda: stamp_of(rig.last("pose")) == frames[-1].stamp, "the last pose")
+    assert [worlds.index_of(stamp_of(pose)) for pose in rig.received["pose"]] == [4, 5, 6, 7, 8, 9, 12, 13, 14, 15]
+    assert (rig.last("status").state, rig.last("status").intrinsics) == ("tracking", "calibrated")
 
 
 def test_a_silent_topic_is_named_with_those_that_exist_and_status_recovers(rig):

@@ -89,6 +89,7 @@ def run(args: argparse.Namespace) -> None:
                 "The output is NOT in metres: the source of scale missed these stamps, or saw too little."
                 + f" At the last frame: {why}." * bool(why)
             )
+        warnings += filter(None, (entry.rectifier.lens.doubt for entry in playback.placed[:1]))
         warnings += footage.tally.warnings
         summary, folder = outputs.finish(
             args.input.resolve().name, time.monotonic() - began, warnings, account, complete=fault is None

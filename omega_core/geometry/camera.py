@@ -22,6 +22,8 @@ SYNONYMS = {
 OFF_CENTRE = 0.1, 0.155
 """Shares of the image. A principal point that is this far along the diagonal, on each axis and on average, belongs to
 another image size: K scales about the top left corner. A real lens may be 15% off."""
+DOUBTFUL_CENTRE = 0.09
+"""Share of the image along either axis, beyond which only a crop or a shifted lens has its principal point."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,15 @@ class Calibration:
     def image_from_camera(self) -> np.ndarray:
         return cv2.Rodrigues(np.array(self.rotation, float))[0]
 
+    @property
+    def doubt(self) -> str:
+        """Why it may be for images of another size than its own. The numbers cannot tell that from a crop."""
+        if self.size is None or max(map(abs, _off_centre(self.cx, self.cy, *self.size))) < DOUBTFUL_CENTRE:
+            return ""
+        return (
+            f"Unless the images were cropped, the calibration is wrong: its {_mismatch(self.cx, self.cy, *self.size)}."
+        )
+
     def fitted(self, width: int, height: int) -> "Calibration":
         """The calibration for images of this size, which may be scaled copies of the calibrated ones."""
         x, y = (width / self.size[0], height / self.size[1]) if self.size else (1.0, 1.0)
@@ -255,9 +266,16 @@ def _turn(r: Sequence[float]) -> tuple[float, ...]:
 
 
 def _check_centre(cx: float, cy: float, width: int, height: int) -> None:
-    x, y = (cx + 0.5) / width - 0.5, (cy + 0.5) / height - 0.5
+    x, y = _off_centre(cx, cy, width, height)
     if x * y > 0 and min(abs(x), abs(y)) > OFF_CENTRE[0] and abs(x + y) / 2 > OFF_CENTRE[1]:
-        raise OmegaError(
-            f"principal point ({cx:g}, {cy:g}) is that of images of about {2 * cx:.0f}x{2 * cy:.0f}, "
-            f"not {width}x{height}: scale the camera matrix with the images"
-        )
+        raise OmegaError(f"{_mismatch(cx, cy, width, height)}: scale the camera matrix with the images")
+
+
+def _off_centre(cx: float, cy: float, width: int, height: int) -> tuple[float, float]:
+    return (cx + 0.5) / width - 0.5, (cy + 0.5) / height - 0.5
+
+
+def _mismatch(cx: float, cy: float, width: int, height: int) -> str:
+    return (
+        f"principal point ({cx:g}, {cy:g}) is that of images of about {2 * cx:.0f}x{2 * cy:.0f}, not {width}x{height}"
+    )

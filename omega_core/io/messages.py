@@ -81,8 +81,6 @@ def decode_image(message: Any, levels: Levels | None = None) -> np.ndarray:
     form, levels = _form(message), levels or Levels()
     if is_depth(message):
         raise OmegaError(f"'{form}' is a depth image, not a picture")
-    if video_codec(message):
-        raise OmegaError(f"'{form}' is video, which is read only from bags: decode it with image_transport's republish")
     if hasattr(message, "format"):
         return _decompress(message, levels)
     if form not in ENCODINGS and form not in PLANAR:

@@ -1,8 +1,6 @@
-"""Video, from files and from the packets in a bag."""
+"""Video, from files and from the packets on a topic."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from operator import itemgetter
 from pathlib import Path
 
 import av
@@ -13,6 +11,7 @@ from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
 from omega_core.io.footage import Footage, Tally
+from omega_core.io.h264 import FrameNumbers
 from omega_core.stamps import SECOND
 
 TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
@@ -41,25 +40,46 @@ def read_video(path: Path, calibration: Calibration | None = None) -> Footage:
     return Footage(_frames(container, path, calibration, tally), tally)
 
 
-def decode_packets(codec: str, packets: Iterable[tuple[int, bytes]], tally: Tally) -> Iterator[Frame]:
-    """From stamps and data. Frames before the first key frame, or that the decoder had to patch up, are left out."""
-    decoder, sent, given = av.VideoCodecContext.create(codec, "r"), 0, 0
+class PacketDecoder:
+    """Frames before the first key frame are left out, and so are those from a lost or damaged packet to the next."""
 
-    def decoded(packet: av.Packet | None) -> Iterator[Frame]:
-        try:
-            frames: Iterable = decoder.decode(packet)
-        except av.FFmpegError:
-            return
-        yield from (Frame(each.pts, _upright(each)) for each in frames if not each.is_corrupt and each.pts is not None)
+    def __init__(self, codec: str) -> None:
+        self._decoder = av.VideoCodecContext.create(codec, "r")
+        self._numbers = FrameNumbers() if codec == "h264" else None
 
-    for stamp, data in chain(filter(itemgetter(1), packets), [(0, b"")]):
+    def decode(self, stamp: int, data: bytes) -> list[Frame]:
+        """Where there are B-frames, a packet's picture comes with a later one."""
+        if not data:  # FFmpeg would take it for the end
+            return []
+        earlier = self.drain() if self._numbers and not self._numbers.follows(data) else []
         packet = av.Packet(data)
-        packet.pts, sent = stamp, sent + bool(data)
-        for frame in decoded(packet if data else None):
-            given += 1
-            yield frame
-    if given < sent:
-        tally.skip(OmegaError(f"{sent - given} of {sent} video packets gave no whole picture"), sent - given)
+        packet.pts = stamp
+        return earlier + self._decoded(packet)
+
+    def drain(self) -> list[Frame]:
+        """Those that it still holds. It then waits for a key frame."""
+        frames = self._decoded(None)
+        self._decoder.flush_buffers()
+        return frames
+
+    def _decoded(self, packet: av.Packet | None) -> list[Frame]:
+        try:
+            frames: Iterable = self._decoder.decode(packet)
+        except av.FFmpegError:
+            return []
+        return [Frame(each.pts, _upright(each)) for each in frames if not each.is_corrupt and each.pts is not None]
+
+
+def decode_packets(codec: str, packets: Iterable[tuple[int, bytes]], tally: Tally) -> Iterator[Frame]:
+    """From stamps and data."""
+    decoder, sent, given = PacketDecoder(codec), 0, 0
+    for stamp, data in packets:
+        frames = decoder.decode(stamp, data)
+        sent, given = sent + bool(data), given + len(frames)
+        yield from frames
+    yield from (last := decoder.drain())
+    if missing := max(sent - given - len(last), 0):
+        tally.skip(OmegaError(f"{missing} of {sent} video packets gave no whole picture"), missing)
 
 
 def _frames(
