@@ -13,6 +13,7 @@ from omega_core import Reconstructor, State, open_footage
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.io.tables import read_listing, read_trajectory
+from omega_core.map import file as map_file
 from omega_core.offline import metrics
 from omega_core.offline.evaluation import Truth
 from omega_core.offline.photos.run import is_a_set
@@ -87,6 +88,20 @@ def test_photographs_with_no_parallax_are_still_placed(placed):
     assert len(placed(pictures(worlds.drive().pick([0, 0, 0])), *INTRINSICS)[0]) == 3
 
 
+def test_sixteen_bit_photographs_share_one_scale(omega, tmp_path):
+    """Only the second, with a lamp in it, shows that the camera has 12 bits."""
+    greys = [picture.image[..., 1] for picture in worlds.drive().pick([0, 4, 8]).pictures]
+    for number, grey in enumerate(greys):
+        deep = grey * np.uint16(4)
+        deep[:2, :2] = 4095 * (number == 1)
+        cv2.imwrite(str(tmp_path / f"{number}.png"), deep)
+    assert omega("reconstruct", tmp_path, "--out", tmp_path / "out", *INTRINSICS, "--save", "colmap,map")[0] == 0
+    exported = [cv2.imread(str(tmp_path / f"out/colmap/images/{number}.png")).mean() for number in range(3)]
+    kept = [each.dense.image().mean() for each in map_file.load(tmp_path / "out/map.omap")[0].keyframes.values()]
+    assert exported == pytest.approx([grey.mean() / 4 for grey in greys], rel=0.02)
+    assert kept == pytest.approx(exported, rel=0.05)
+
+
 def test_a_long_folder_is_a_sequence_only_if_its_names_give_the_order(tmp_path):
     footage = open_footage(worlds.drive().pick(range(90)).save(tmp_path / "drive") / "rgb")
     shuffled = [footage.files[index] for index in np.random.default_rng(0).permutation(90)]
@@ -97,13 +112,15 @@ def test_a_long_folder_is_a_sequence_only_if_its_names_give_the_order(tmp_path):
 def test_a_real_castle_in_any_order(placed, calibrated):
     folder, order = shared("data/sequences/sceaux_castle"), np.random.default_rng(0).permutation(11)
     files, truth = read_listing(folder / "rgb.txt"), read_trajectory(folder / "groundtruth.txt")[1]
-    poses = placed([Image.open(files[i][1]) for i in order], *["--camera", folder / "intrinsics.txt"] * calibrated)[0]
+    options = ["--camera", folder / "intrinsics.txt"] * calibrated
+    poses, report = placed([Image.open(files[i][1]) for i in order], *options)
+    assert {frame["state"] for frame in report["frames"]} == {"tracking"}  # a sunlit tree hides a third of one
     assert metrics.pair_errors(poses, truth[order])[0].max() < (1 if calibrated else 0.3)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "error"), [("strecha_castle", 0.07), ("strecha_fountain", 0.0035), ("middlebury_dino", 0.005)]
+    ("name", "error"), [("strecha_castle", 0.06), ("strecha_fountain", 0.0033), ("middlebury_dino", 0.002)]
 )
 def test_real_sets(omega, name, error):
     scores = json.loads(omega("evaluate", shared(f"data/sequences/{name}"), "--json")[1])

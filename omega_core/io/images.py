@@ -1,7 +1,7 @@
 """Image files, as people keep them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -90,6 +90,17 @@ def read_image(path: Path, levels: Levels | None = None) -> np.ndarray:
     if image.dtype.kind != "u":
         raise OmegaError(f"{path} holds {image.dtype} values, not a picture")
     return cv2.cvtColor((levels or Levels()).to_bytes(image), cv2.COLOR_BGR2RGB)
+
+
+def common_levels(paths: Iterable[Path]) -> Levels:
+    """One scale for these, in whatever order they are read. The search ends at the first of 8 bits."""
+    brightest = 0
+    for path in paths:
+        with suppress(OmegaError):  # it is named when its turn comes
+            if (image := _decode(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)).dtype != np.uint16:
+                break
+            brightest = max(brightest, int(image.max()))
+    return Levels(brightest)
 
 
 def read_mask(path: Path) -> np.ndarray:

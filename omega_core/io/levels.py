@@ -16,20 +16,21 @@ class Levels:
     rises slowly, and at once only as far as keeps most of the picture from being clipped.
     """
 
-    def __init__(self) -> None:
-        self._white: dict[str, float] = {}
+    def __init__(self, brightest: int = 0) -> None:
+        """`brightest` is the largest value in any of the frames, where they can all be seen beforehand."""
+        self._white = {"u": _top_of_bits(brightest)} if brightest else {}
 
     def to_bytes(self, image: np.ndarray) -> np.ndarray:
         if image.dtype == np.uint8:
             return image
         if (kind := image.dtype.kind) == "f":
             image = np.nan_to_num(image, posinf=0).clip(0)
-        white = self._white.get(kind) or (1.0 if kind == "f" else _top_of_bits(image))
+        white = self._white.get(kind) or (1.0 if kind == "f" else _top_of_bits(int(image.max())))
         median, bright = np.percentile(image[::3, ::3], [50, 100 - HIGHLIGHTS]).tolist()
         self._white[kind] = white = max(white, min(bright, max(RISE * white, 2 * median)))
         return cv2.convertScaleAbs(np.minimum(image, np.float32(white)), alpha=255 / white)
 
 
-def _top_of_bits(image: np.ndarray) -> float:
-    bits = max(10, int(image.max()).bit_length())
+def _top_of_bits(brightest: int) -> float:
+    bits = max(10, brightest.bit_length())
     return float((1 << bits + bits % 2) - 1)

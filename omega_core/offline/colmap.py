@@ -18,7 +18,6 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Calibration
 from omega_core.io import images
 from omega_core.io.atomic import replacing
-from omega_core.io.levels import Levels
 from omega_core.io.tables import format_stamp
 from omega_core.map.keyframe import Keyframe
 from omega_core.offline.run import Entry, Piece
@@ -79,7 +78,7 @@ class Originals:
 
     def _images(self) -> Iterator[tuple[int, np.ndarray]]:
         if self._files:
-            levels = Levels()
+            levels = images.common_levels(self._files[stamp] for stamp in self.names)
             yield from ((stamp, images.read_image(self._files[stamp], levels)) for stamp in self.names)
             return
         wanted = set(self.names)

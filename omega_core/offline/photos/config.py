@@ -17,6 +17,10 @@ class PhotosConfig:
     # Matching
     long_side: int = 1600
     features: int = 4000
+    cells: int = 8
+    """Along the long side. The features are shared out among them."""
+    weakest_feature: float = 0.005
+    """SIFT's contrast threshold: an eighth of the usual, for plain objects. A cell takes weak features last."""
     coarse: int = 500
     """The largest features, by which every pair is compared."""
     partners: int = 10

@@ -112,6 +112,7 @@ class Model:
 
 
 def _stiffness(photo: Photo) -> tuple[float, float]:
+    """A calibration with no distortion is often only a camera matrix, so its radial term is found like any other."""
     return photo.focal_noise**-2, HELD if photo.lens.distortion else MAPPING.radial_noise**-2
 
 

@@ -19,14 +19,15 @@ from omega_core.geometry.camera import Calibration
 from omega_core.geometry.floor import find_floor
 from omega_core.geometry.rectify import Rectifier
 from omega_core.io.footage import Footage, Tally
-from omega_core.io.images import read_mask, upright_size
+from omega_core.io.images import common_levels, read_mask, upright_size
+from omega_core.io.levels import Levels
 from omega_core.map.keyframe import Anchored
 from omega_core.map.snapshot import Segment
 from omega_core.mapping.depths import remeasured
 from omega_core.offline.photos.config import PHOTOS
 from omega_core.offline.photos.keyframes import Placed, as_map, common_frame
 from omega_core.offline.photos.model import Model
-from omega_core.offline.photos.photo import Photo, read_photo, read_shrunk
+from omega_core.offline.photos.photo import read_photo, read_shrunk
 from omega_core.offline.photos.placing import place
 from omega_core.offline.run import Entry, Run
 from omega_core.result import Estimate, Result, State
@@ -52,10 +53,12 @@ def is_a_set(footage: Footage) -> bool:
 
 
 def _followed(pair: Files) -> float:
+    levels = Levels()
     try:
-        a, b = (cv2.resize(read_shrunk(path)[..., 1], (320, 240), interpolation=cv2.INTER_AREA) for _, path in pair)
+        greens = [read_shrunk(path, levels)[..., 1] for _, path in pair]
     except OmegaError:
         return 0.0
+    a, b = (cv2.resize(green, (320, 240), interpolation=cv2.INTER_AREA) for green in greens)
     found = corners.detect(a, np.ones(a.shape, bool), np.empty((0, 2)))
     return np.mean(np.linalg.norm(corners.follow(a, b, found, found, True)[1], axis=1) < 1) if len(found) else 0.0
 
@@ -72,7 +75,12 @@ def play_set(
     """
     settings, tally = run.reconstructor.settings, Tally(None)
     mask = read_mask(Path(settings.mask)) if settings.mask else None
-    photos = list(_read(each(footage.files), _sized(calibration, footage.files), mask, tally))
+    levels, lens, photos = common_levels(path for _, path in footage.files), _sized(calibration, footage.files), []
+    for stamp, path in each(footage.files):
+        try:
+            photos.append(read_photo(stamp, path, levels, lens, mask))
+        except OmegaError as error:
+            tally.skip(error)
 
     def depths(model: Model, index: int, features: np.ndarray) -> np.ndarray:
         camera = (placed := _with_depth(run, model, index, mask)).rectifier.camera
@@ -94,16 +102,6 @@ def _sized(calibration: Calibration | None, files: Files) -> Calibration | None:
         with suppress(OmegaError):
             sizes[upright_size(path)] += 1
     return calibration.fitted(*sizes.most_common(1)[0][0]) if sizes else None
-
-
-def _read(
-    files: Iterable[tuple[int, Path]], calibration: Calibration | None, mask: np.ndarray | None, tally: Tally
-) -> Iterator[Photo]:
-    for stamp, path in files:
-        try:
-            yield read_photo(stamp, path, calibration, mask)
-        except OmegaError as error:
-            tally.skip(error)
 
 
 def _results(run: Run, model: Model, mask: np.ndarray | None, calibrated: bool) -> Iterator[Result]:
@@ -144,7 +142,7 @@ def _results(run: Run, model: Model, mask: np.ndarray | None, calibrated: bool) 
 def _with_depth(run: Run, model: Model, index: int, mask: np.ndarray | None) -> Placed:
     photo, network = model.photos[index], run.reconstructor.network
     rectifier = Rectifier(photo.size, photo.lens_like(model.camera(index)), network.config, mask)
-    rgb = rectifier.rectify(read_shrunk(photo.path))
+    rgb = rectifier.rectify(read_shrunk(photo.path, photo.levels))
     prediction, camera = network.predict_images([rectifier.for_network(rgb)], depth=True), rectifier.camera
     points = tf.apply(tf.invert(model.poses[index]), model.points[model.seen(index)[1]])
     points, valid = points[camera.contains(camera.project(points))], rectifier.valid_for_network
