@@ -12,6 +12,7 @@ import numpy as np
 
 from omega_core.frame import Frame
 from omega_core.io.images import read_image
+from omega_core.io.tables import read_listing
 from omega_core.network import Network
 from omega_core.reconstructor import Reconstructor
 from omega_core.settings import Settings
@@ -51,9 +52,9 @@ def main() -> None:
     print("\n| Indoors | Frames with any sky | Pixels taken | In the worst frame |")
     for name in INDOORS if args.frames else ():
         folder = args.data / "sequences" / name
-        files = [line.split()[1] for line in (folder / "rgb.txt").read_text().splitlines() if line[0] != "#"]
+        files = [path for _, path in read_listing(folder / "rgb.txt")]
         chosen = np.unique(np.linspace(0, len(files) - 1, args.frames).astype(int))
-        taken = np.array([first_frame(network, read_image(folder / files[index]))[1].mean() for index in chosen])
+        taken = np.array([first_frame(network, read_image(files[index]))[1].mean() for index in chosen])
         print(f"| {name} | {np.count_nonzero(taken)} of {len(taken)} | {taken.mean():.2%} | {taken.max():.1%} |")
 
 

@@ -1,7 +1,8 @@
 # Every parameter, at its default. They can be changed only while the node is unconfigured.
 /**:
   ros__parameters:
-    # omega-small, vggt-omega-1b-512, vggt-omega-1b-416, vggt-omega-1b-256-text, a file, or a Hugging Face repository.
+    # omega-small, vggt-omega-1b-512, vggt-omega-1b-416, vggt-omega-1b-256-text, vggt-1b, vggt-1b-commercial,
+    # a file, or a Hugging Face repository.
     model: omega-small
     # auto, torch, onnxruntime or tensorrt. PyTorch serves while an engine builds, and wherever one fails its check.
     backend: auto

@@ -1,12 +1,10 @@
 """python without_ros.py VIDEO: the pipeline from plain Python."""
 
 import sys
-from pathlib import Path
 
-from omega_core.io.sources import open_footage
-from omega_core.reconstructor import Reconstructor
+from omega_core import Reconstructor, open_footage
 
 reconstructor = Reconstructor()
-for frame in open_footage(Path(sys.argv[1])).frames:
+for frame in open_footage(sys.argv[1]).frames:
     result = reconstructor.process(frame)
     print(result.estimate.state.value, len(result.cloud.points), "points")

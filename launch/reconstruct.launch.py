@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import yaml
 from ament_index_python.packages import get_package_share_directory
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
@@ -11,7 +12,10 @@ from launch import LaunchContext, LaunchDescription
 
 CONFIG = Path(get_package_share_directory("omega_ros")) / "config"
 ARGUMENTS = {
-    "image": ("/camera/image_raw", "Image topic, or a CompressedImage topic that ends in /compressed"),
+    "image": (
+        "/camera/image_raw",
+        "Image topic, or a compressed one that ends in /compressed, /h264, /h265 or /ffmpeg",
+    ),
     "camera_info": ("", "CameraInfo topic; by default the image topic's sibling"),
     "odom": ("", "Odometry topic that gives metric scale"),
     "odom_frame": ("", "A fixed frame, such as an arm's base, to take metric scale from /tf; overrides params_file"),
@@ -26,6 +30,16 @@ ARGUMENTS = {
 }
 TOPICS = ("image", "camera_info", "odom", "imu", "depth_hint")
 RVIZ_TOPICS = ("map", "pointcloud", "path", "pose", "depth/image")
+
+
+def map_frame(params_file: Path) -> str:
+    """The one that the file names, however its sections are nested."""
+    sections = [yaml.safe_load(params_file.read_bytes())]
+    for section in (each for each in sections if isinstance(each, dict)):
+        if "map_frame" in section:
+            return section["map_frame"]
+        sections += section.values()
+    return ""
 
 
 def nodes(context: LaunchContext) -> list[Node]:
@@ -52,7 +66,7 @@ def nodes(context: LaunchContext) -> list[Node]:
     )
     if given.get("rviz", "").lower() not in ("true", "1"):
         return [node]
-    fixed_frame = (namespace.strip("/").replace("/", "_") or "omega") + "_map"
+    fixed_frame = map_frame(Path(given["params_file"])) or (namespace.strip("/").replace("/", "_") or "omega") + "_map"
     rviz = Node(
         package="rviz2",
         executable="rviz2",

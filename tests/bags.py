@@ -15,7 +15,8 @@ def encoded(images, encoder, options):
     """As a camera streams them. Each packet's `pts` is its picture's number."""
     codec, packets = av.CodecContext.create(encoder, "w"), []
     (codec.height, codec.width), codec.pix_fmt = images[0].shape[:2], "yuv420p"
-    codec.options = {f"{encoder[3:]}-params": f"qp=5:scenecut=0:open-gop=0:repeat-headers=1:{options}"}
+    quick = "pools=none:frame-threads=1:rd=1:log-level=0" if encoder == "libx265" else "threads=1"
+    codec.options = {f"{encoder[3:]}-params": f"qp=5:scenecut=0:open-gop=0:repeat-headers=1:{quick}:{options}"}
     for index, image in enumerate(images):
         (frame := av.VideoFrame.from_ndarray(image, "rgb24")).pts = index
         packets += codec.encode(frame)

@@ -21,7 +21,7 @@ def shared(name):
     return SHARED / name
 
 
-UNIT = ("adjustment", "decoding", "geometry", "inputs", "scores", "window")
+UNIT = ("adjustment", "bags", "calibrations", "decoding", "geometry", "inputs", "scores", "window")
 """The test files that need no network, no node and no rendering."""
 
 

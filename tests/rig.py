@@ -4,9 +4,14 @@ import os
 import sys
 from pathlib import Path
 
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from tf2_msgs.msg import TFMessage
+
 from omega_core.io import messages
 from omega_core.io.messages import stamp_of
-from omega_ros.harness import IMAGE_TOPIC, Harness
+from omega_ros.harness import CAMERA_FRAME, IMAGE_TOPIC, Harness
+from omega_ros.headers import header
+from omega_ros.poses import transform_message
 
 
 class Rig(Harness):
@@ -66,3 +71,10 @@ def edges(rig):
     return {
         (edge.header.frame_id, edge.child_frame_id) for message in rig.received["/tf"] for edge in message.transforms
     }
+
+
+def publish_static(rig, parent, mount):
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    static = rig.node.create_publisher(TFMessage, "/tf_static", latched)
+    static.publish(TFMessage(transforms=[transform_message(header(0, parent), CAMERA_FRAME, mount)]))
+    rig.spin(0.5)

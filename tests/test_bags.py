@@ -21,9 +21,8 @@ from omega_core.io.footage import Tally
 from omega_core.io.sources import open_footage
 from omega_core.io.video import decode_packets
 from tests.bags import encoded, write_bag
-from tests.test_inputs import frames
+from tests.files import frames
 
-pytestmark = pytest.mark.unit
 LENS = Calibration(200, 200, 127.5, 95.5, size=(256, 192))
 NOISE = np.random.default_rng(0).integers(0, 255, (30, 192, 256, 3), np.uint8)
 FRAMES = [Frame(index * 10**8, image, LENS) for index, image in enumerate(NOISE)]
@@ -179,7 +178,6 @@ def numbered(count):
     return images
 
 
-@pytest.mark.parametrize("lost", [(), (5,), (17, 18, 19), (40,), (39, 40, 41)])
 @pytest.mark.parametrize(
     ("codec", "options"),
     [
@@ -189,14 +187,15 @@ def numbered(count):
         ("hevc", "bframes=0"),
     ],
 )
-def test_no_picture_is_smeared_by_a_lost_packet(codec, options, lost):
+def test_no_picture_is_smeared_by_a_lost_packet(codec, options):
     packets = encoded(numbered(90), "libx264" if codec == "h264" else "libx265", f"keyint=40:{options}")
 
     def decoded(lost):
         kept = ((packet.pts, bytes(packet)) for order, packet in enumerate(packets) if order not in lost)
         return {frame.stamp: frame.image.tobytes() for frame in decode_packets(codec, kept, Tally(None))}
 
-    whole, got = decoded(()), decoded(lost)
-    assert len(whole) == 90
-    assert [stamp for stamp in got if got[stamp] != whole[stamp]] == []
-    assert {packet.pts for packet in packets[: min(lost, default=90)] + packets[80:]} <= set(got)
+    assert len(whole := decoded(())) == 90
+    for lost in [(5,), (17, 18, 19), (40,), (39, 40, 41)]:
+        got = decoded(lost)
+        assert [stamp for stamp in got if got[stamp] != whole[stamp]] == []
+        assert {packet.pts for packet in packets[: lost[0]] + packets[80:]} <= set(got)

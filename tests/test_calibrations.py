@@ -8,11 +8,10 @@ import pytest
 
 from omega_core.errors import OmegaError
 from omega_core.geometry.camera import Calibration
-from omega_core.io.calibration import read_calibration, read_imu_from_camera
+from omega_core.io.calibration import parse_intrinsics, read_calibration, read_imu_from_camera
 from tests.conftest import shared
-from tests.test_inputs import LENS, SAVED
+from tests.files import ECHOED, LENS, SAVED, YAML
 
-pytestmark = pytest.mark.unit
 K, D = "[517.3, 0, 318.6, 0, 516.5, 255.3, 0, 0, 1]", "[0.26, -0.95, -0.005, 0.002, 1.16]"
 FOUR = LENS.distortion[:4]
 FISHEYE, SIZELESS = replace(LENS, distortion=FOUR, model="equidistant"), replace(LENS, size=None)
@@ -54,6 +53,8 @@ distortion
 0.26 -0.95 -5e-3 0.002 1.16
 """
 FORMS = {
+    "ros": (YAML, LENS),
+    "echoed": (ECHOED, LENS),
     "dist_coeffs": (f"camera_matrix: {K}\ndist_coeffs: [{D}]\n", SIZELESS),
     "json": (f'{{"mtx": {LENS.matrix.tolist()}, "dist": [{D}], "rms": 0.3}}', SIZELESS),
     "fisheye": (f"K: {K}\nD: {list(FOUR)}\ncamera_model: fisheye\nwidth: 640\nheight: 480\n", FISHEYE),
@@ -101,6 +102,10 @@ def test_what_opencv_itself_writes(tmp_path, suffix, lens):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
+        ("", "not 0 numbers"),
+        ("a: [", "not a camera"),
+        ("image_width: 3", "no valid"),
+        ("k: [1, 2]", "has 9 numbers"),
         (f"K: {K}\nlens_distortion: {D}", "'lensdistortion' looks like part of the lens"),
         (f"K: {K}\nD: {D}\nk4: 0.1", "'k4' looks like"),
         (f"K: {K}\nD: {D}\nxi: 1.2", "'xi' looks like"),
@@ -137,6 +142,12 @@ def test_one_of_several_cameras_is_chosen_with_its_mount(tmp_path):
         read_calibration(tmp_path / "camera:cam2")
 
 
+def test_a_mount_in_millimetres_is_refused(tmp_path):
+    read(tmp_path, KALIBR.replace("0, 0.1]", "0, 100]"))
+    with pytest.raises(OmegaError, match="T_cam_imu puts the IMU 100 m from the camera"):
+        read_imu_from_camera(tmp_path / "camera")
+
+
 @pytest.mark.parametrize(
     ("name", "fx", "last", "size"),
     [
@@ -168,3 +179,9 @@ def test_a_real_mount(name):
 def test_a_refined_focal_length_keeps_every_pixel_in_place(lens):
     rays = np.c_[np.random.default_rng(0).uniform(-0.5, 0.5, (50, 2)), np.ones(50)]
     np.testing.assert_allclose(lens.zoomed(1.03).project(rays), lens.project(rays * [1.03, 1.03, 1]), atol=0.02)
+
+
+@pytest.mark.parametrize("text", ["500,500,320", "500,500,320,x", "0,500,320,240", "500,500,320,240,0.1", "nan,1,1,1"])
+def test_bad_intrinsics_are_refused(text):
+    with pytest.raises(OmegaError):
+        parse_intrinsics(text)

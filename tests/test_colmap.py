@@ -9,7 +9,7 @@ from PIL import Image
 
 from omega_core.geometry.camera import Calibration
 from tests import worlds
-from tests.test_inputs import write_phone_video
+from tests.files import write_phone_video
 from training.colmap import pycolmap
 
 pytestmark = pytest.mark.usefixtures("engines")

@@ -28,8 +28,8 @@ from omega_ros.headers import header, time_message
 from omega_ros.images import image_message
 from tests import worlds
 from tests.bags import encoded
+from tests.charts import CHART, COLOURS, NAMES, YUV, encode, image
 from tests.rig import matrix
-from tests.test_decoding import CHART, COLOURS, NAMES, YUV, encode, image
 from tests.test_geometry import LENSES, centroid, dot
 
 pytestmark = pytest.mark.usefixtures("engines")

@@ -14,7 +14,7 @@ from omega_core.map import file as map_file
 from omega_core.offline.metrics import aligned_errors
 from tests import worlds
 from tests.bags import write_bag
-from tests.test_inputs import SAVED, keep_as_people_do, write_phone_video
+from tests.files import SAVED, keep_as_people_do, write_phone_video
 from tests.worlds import Oracle, World, drive, straight
 from training.rendering import paths, places
 

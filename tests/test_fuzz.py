@@ -28,8 +28,8 @@ from omega_core.io.registers import RegisterWriter, read_registers
 from omega_core.map import file as map_file
 from omega_core.network.model import checkpoint
 from omega_core.settings import Settings
+from tests.files import ECHOED, YAML
 from tests.test_calibrations import FORMS
-from tests.test_inputs import ECHOED, YAML
 from training.adapters.policy.model import Policy, PolicyConfig
 
 ROUNDS = int(os.environ.get("OMEGA_FUZZ_ROUNDS", "60"))

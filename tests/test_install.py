@@ -70,7 +70,8 @@ def test_package_xml_names_what_the_launch_file_uses():
     source = (ROOT / "launch/reconstruct.launch.py").read_text()
     imported = {node.module.partition(".")[0] for node in ast.parse(source).body if isinstance(node, ast.ImportFrom)}
     used = (imported | set(re.findall(r'package="(\w+)"', source))) - sys.stdlib_module_names
-    assert used - {element.text for element in ElementTree.parse(ROOT / "package.xml").getroot()} == set()
+    named = {each.text.removeprefix("python3-") for each in ElementTree.parse(ROOT / "package.xml").iter() if each.text}
+    assert used - named == set()
 
 
 def test_training_starts_without_pycolmap_and_labelling_says_why_it_cannot():

@@ -18,6 +18,7 @@ import pytest
 
 from omega_core import Frame, LiveRegisters, OmegaError, Reconstructor, RegisterExtractor, Settings
 from omega_core.lerobot.feature import DEFAULT_NAME
+from tests.files import contents
 from tests.test_install import CORE
 
 ROOT = Path(__file__).parents[1]
@@ -82,10 +83,6 @@ def command(dataset, tiny, tmp_path):
         "--backend",
         "torch",
     )
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def stored(folder):

@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+
+pytest.importorskip("omega_ros.msg")
+
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 
@@ -20,8 +23,7 @@ from omega_ros.outputs import TOPICS
 from omega_ros.poses import pose_message
 from tests import worlds
 from tests.bags import MOUNT
-from tests.rig import edges
-from tests.test_node import publish_static
+from tests.rig import edges, publish_static
 
 pytestmark = pytest.mark.usefixtures("engines")
 

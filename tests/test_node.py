@@ -20,7 +20,6 @@ from nav_msgs.msg import Odometry
 from omega_ros.srv import MapFile
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, PointField
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
@@ -42,9 +41,9 @@ from omega_ros.parameters import NodeSettings
 from omega_ros.poses import pose_message, transform_message
 from omega_ros.registers import to_array
 from tests import worlds
-from tests.bags import write_bag
+from tests.bags import MOUNT, write_bag
 from tests.conftest import shared
-from tests.rig import edges, matrix
+from tests.rig import edges, matrix, publish_static
 
 pytestmark = pytest.mark.usefixtures("engines")
 ROOT = Path(__file__).parents[1]
@@ -100,22 +99,14 @@ def test_every_output_agrees_with_the_others(rig):
     assert rig.last("/diagnostics").status[0].name == "/omega/reconstruct"
 
 
-def publish_static(rig, parent, mount):
-    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    static = rig.node.create_publisher(TFMessage, "/tf_static", latched)
-    static.publish(TFMessage(transforms=[transform_message(header(0, parent), CAMERA_FRAME, mount)]))
-    rig.spin(0.5)
-
-
 def drive_with_wheels(rig, world):
-    mount = tf.from_step(np.array([0.3, 0, 0.8, 0, 0.15, 0])) @ tf.BODY_FROM_OPTICAL
     odom = rig.node.create_publisher(Odometry, "/omega/odom", 10)
-    publish_static(rig, "base_link", mount)
+    publish_static(rig, "base_link", MOUNT)
     rig.wait(odom.get_subscription_count, "the odom subscription")
     rig.spin(0.5)
     for frame, pose in zip(world.frames, world.poses, strict=True):
         message = Odometry(header=header(frame.stamp, "odom"), child_frame_id="base_link")
-        message.pose.pose = pose_message(message.header, pose @ tf.invert(mount)).pose
+        message.pose.pose = pose_message(message.header, pose @ tf.invert(MOUNT)).pose
         odom.publish(message)
         rig.spin(0.01)
         rig.step([frame], settle=0)

@@ -18,14 +18,10 @@ from omega_core.io.tables import read_trajectory
 from omega_core.offline import outputs
 from omega_core.reconstructor import Reconstructor
 from tests.bags import write_bag
-from tests.test_inputs import write_video
+from tests.files import contents, write_video
 
 EVERYTHING = "--save", "depth,registers,colmap,tracks,map"
 ALWAYS = {LEDGER, "cloud.ply", "report.html", "report.json", "trajectory.txt", "trajectory_final.txt"}
-
-
-def contents(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def put(path, text="mine"):

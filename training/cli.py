@@ -12,6 +12,7 @@ from omega_core.settings import DEFAULT_MODEL
 from training import weights
 from training.adapters.text import head
 from training.config import RECIPES, Recipe, read_recipe
+from training.labelling import LABELS_FILE
 from training.trainer import Trainer
 
 ADAPTERS = {
@@ -79,7 +80,7 @@ def _train(args: argparse.Namespace) -> None:
     print(f"held out, against {against[report['method']]}:")
     for name, before in report["before"].items():
         print(f"  {name:10} {before:8.3f} -> {report['after'][name]:8.3f}")
-    judges = (Path(data.path).expanduser() / weights.LABELS_FILE for data in recipe.validation or recipe.data)
+    judges = (Path(data.path).expanduser() / LABELS_FILE for data in recipe.validation or recipe.data)
     if report["method"] == "supervised" and any(path.exists() for path in judges):
         print("these labels are a model's own, from `omega label`: the scores show agreement with them, not accuracy")
     print(f"step {report['step']} of {report['steps']}: {report['model']}")

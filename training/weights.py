@@ -20,9 +20,10 @@ from omega_core.settings import DEFAULT_MODEL
 from training.config import Recipe
 from training.destination import claim
 from training.hugging_face import require_recent_torch
+from training.labelling import LABELS_FILE
 
 MODEL_FILE, ADAPTER_FOLDER = "model.safetensors", "lora"
-LABELS_FILE, LICENCE_FILE, LICENCE_VERSION = "labels.json", "licence.json", 1
+LICENCE_FILE, LICENCE_VERSION = "licence.json", 1
 
 
 def starting_network(recipe: Recipe) -> Omega:

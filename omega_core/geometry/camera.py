@@ -255,12 +255,17 @@ def plain(name: str) -> str:
     return re.sub("[^a-z0-9]", "", name.lower())
 
 
+def is_rotation(matrix: np.ndarray) -> bool:
+    """Allowing for a (3, 3) that was typed with two decimals."""
+    return np.allclose(matrix @ matrix.T, np.eye(3), atol=0.02) and np.linalg.det(matrix) > 0
+
+
 def _turn(r: Sequence[float]) -> tuple[float, ...]:
     """A CameraInfo's R, which many drivers leave unset, as a rotation vector."""
     if not np.nan_to_num(r).any():
         return 0.0, 0.0, 0.0
     matrix = np.reshape(r, (3, 3)).astype(float)
-    if not (np.allclose(matrix @ matrix.T, np.eye(3), atol=0.01) and np.linalg.det(matrix) > 0):
+    if not is_rotation(matrix):
         raise OmegaError("the rectification matrix R is not a rotation")
     return tuple(cv2.Rodrigues(matrix)[0].ravel().tolist())
 

@@ -1,4 +1,4 @@
-"""Making an image smaller, quickly."""
+"""Making an image smaller."""
 
 import cv2
 import numpy as np
@@ -10,3 +10,9 @@ def averaged(image: np.ndarray, size: tuple[int, int], factor: int) -> np.ndarra
     OpenCV averages areas several times faster by a whole factor than by any other.
     """
     return cv2.resize(cv2.resize(image, (factor * size[0], factor * size[1])), size, interpolation=cv2.INTER_AREA)
+
+
+def within(image: np.ndarray, long_side: int, interpolation: int = cv2.INTER_AREA) -> np.ndarray:
+    """The image itself, if neither side is longer."""
+    zoom = long_side / max(image.shape)
+    return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=interpolation) if zoom < 1 else image

@@ -14,6 +14,7 @@ import yaml
 from omega_core.errors import OmegaError
 from omega_core.geometry.camera import SYNONYMS, Calibration, from_camera_info, plain
 from omega_core.io.calibration_files import Fields, read_cameras
+from omega_core.io.imu import as_mount
 from omega_core.io.messages import is_rectified
 from omega_core.io.tables import numbers
 
@@ -57,11 +58,7 @@ def read_imu_from_camera(path: str | PathLike[str], source: str = "") -> np.ndar
     with _camera(Path(path), source, logging.DEBUG) as fields:
         for name in ("T_cam_imu", "T_imu_cam", "T_BS"):
             if fields.get(name) is not None:
-                matrix = np.reshape(_numbers(fields[name]), (4, 4))
-                turn, rest = matrix[:3, :3], np.abs(matrix[3] - [0, 0, 0, 1]).max()
-                rigid = np.allclose(turn @ turn.T, np.eye(3), atol=0.01) and np.linalg.det(turn) > 0 and not rest
-                if not (rigid and np.isfinite(matrix).all()):
-                    raise ValueError(f"{name} is not a rigid transform")
+                matrix = as_mount(_numbers(fields[name]), name)
                 return np.linalg.inv(matrix) if name == "T_cam_imu" else matrix
     return None
 

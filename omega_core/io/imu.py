@@ -1,5 +1,6 @@
 """An IMU's samples from a message or a file, and its mount from a file."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from omega_core.errors import OmegaError
 from omega_core.geometry import transforms as tf
+from omega_core.geometry.camera import is_rotation
 from omega_core.io import tables
 from omega_core.stamps import SECOND
 
@@ -44,13 +46,17 @@ def read_imu(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_mount(path: Path) -> np.ndarray:
-    """A 4x4 rigid transform in metres. Its last row may be left out."""
     values = [value for where, fields in tables.rows(path) for value in tables.numbers(where, fields)]
-    if len(values) not in (12, 16) or values[12:] not in ([], [0, 0, 0, 1]):
-        raise OmegaError(f"{path} must hold a 4x4 matrix, row by row, whose last row is 0 0 0 1")
-    mount = tf.compose(*(np.reshape(values[:12], (3, 4))[:, columns] for columns in (slice(3), 3)))
-    if not np.allclose(mount[:3, :3] @ mount[:3, :3].T, np.eye(3), atol=0.02) or np.linalg.det(mount) < 0:
-        raise OmegaError(f"{path}: the first three rows and columns are not a rotation")
-    if tf.length(mount) > LONGEST_LEVER:
-        raise OmegaError(f"{path} puts the IMU {tf.length(mount):.0f} m from the camera: it must be in metres")
-    return tf.tidied(mount)
+    return as_mount(values, str(path))
+
+
+def as_mount(values: list[float], name: str) -> np.ndarray:
+    """A 4x4 rigid transform in metres. Its last row may be left out."""
+    if len(values) not in (12, 16) or values[12:] not in ([], [0, 0, 0, 1]) or not np.isfinite(values).all():
+        raise OmegaError(f"{name} must hold a 4x4 matrix, row by row, whose last row is 0 0 0 1")
+    rows = np.reshape(values[:12], (3, 4))
+    if not is_rotation(rows[:, :3]):
+        raise OmegaError(f"{name}: the first three rows and columns are not a rotation")
+    if (lever := math.hypot(*rows[:, 3])) > LONGEST_LEVER:
+        raise OmegaError(f"{name} puts the IMU {lever:.0f} m from the camera: it must be in metres")
+    return tf.tidied(tf.compose(rows[:, :3], rows[:, 3]))

@@ -22,7 +22,7 @@ from omega_core.io.owned import OwnedFolder
 from omega_core.io.ply import write_ply
 from omega_core.io.tables import format_stamp, pose_line
 from omega_core.map import file as map_file
-from omega_core.offline import colmap, exports, floor_plan, mesh
+from omega_core.offline import colmap, floor_plan, mesh, tracks
 from omega_core.offline.report import Gallery, frame_summary, write_report
 from omega_core.offline.run import Entry, Piece, Run
 from omega_core.offline.unlisted import written_by_a_run
@@ -31,7 +31,7 @@ from omega_core.result import Result
 log = logging.getLogger("omega")
 
 EXPORTS: dict[str, tuple[str, Callable[[Piece, Path], None]]] = {
-    "tracks": ("tracks.npz", exports.write_tracks),
+    "tracks": ("tracks.npz", tracks.write_tracks),
     "mesh": ("mesh.ply", mesh.write_mesh),
     "grid": ("grid.yaml", floor_plan.write_grid),
 }

@@ -9,6 +9,7 @@ import numpy as np
 
 from omega_core.frame import Frame
 from omega_core.geometry.pose_buffer import PoseBuffer
+from omega_core.geometry.resize import within
 from omega_core.io import messages
 from omega_core.io.bags import Bag
 from omega_core.io.sources import open_footage
@@ -35,17 +36,12 @@ def footage(
         poses.add(messages.stamp_of(message), messages.decode_pose(pose.position, pose.orientation))
     for message in bag.messages(depth_topic, "sensor_msgs/msg/Image"):
         if (stamp := same_moment(stamps, messages.stamp_of(message))) is not None:
-            depth = _shrunk(messages.decode_depth(message), DEPTH_LONG_SIDE, cv2.INTER_NEAREST_EXACT).astype(np.float16)
+            depth = within(messages.decode_depth(message), DEPTH_LONG_SIDE, cv2.INTER_NEAREST_EXACT).astype(np.float16)
             frames[stamp] = replace(frames[stamp], pose=poses.at(stamp), depth=partial(depth.astype, np.float32))
     return list(frames.values())
 
 
 def _still(name: str, frame: Frame) -> Still:
-    jpeg = cv2.imencode(".jpg", _shrunk(frame.image, LONG_SIDE, cv2.INTER_AREA), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
+    jpeg = cv2.imencode(".jpg", within(frame.image, LONG_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
     lens = frame.calibration and frame.calibration.fitted(*frame.image.shape[1::-1])
     return Still(name, partial(cv2.imdecode, jpeg, cv2.IMREAD_COLOR), lens)
-
-
-def _shrunk(image: np.ndarray, long_side: int, interpolation: int) -> np.ndarray:
-    zoom = min(1, long_side / max(image.shape))
-    return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=interpolation)

@@ -1,6 +1,7 @@
 """COLMAP's bundle adjustment, started from the pipeline's cameras and points."""
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Calibration
-from omega_core.offline.exports import write_colmap
+from omega_core.io.tables import format_stamp
+from omega_core.offline.colmap import Picture, write_model
 from omega_core.offline.run import Piece
 from training.colmap import pycolmap
 from training.data.layouts import colmap_lens
@@ -29,7 +31,7 @@ def adjust(piece: Piece, calibrated: bool) -> Adjusted:
     """With no calibration, the focal length and one radial coefficient are free too."""
     pycolmap.logging.minloglevel = 2
     with tempfile.TemporaryDirectory() as folder:
-        write_colmap(piece, Path(folder) / "model")
+        write_model(piece, _pictures(piece), Path(folder) / "model")
         model = pycolmap.Reconstruction(f"{folder}/model/sparse/0")
     camera = model.cameras[1]
     focal, _, cx, cy = camera.params
@@ -49,3 +51,11 @@ def adjust(piece: Piece, calibrated: bool) -> Adjusted:
         poses.append(tf.invert(tf.compose(matrix[:, :3], matrix[:, 3])))
         points.append(tf.apply(tf.invert(poses[-1]), seen.reshape(-1, 3)))
     return Adjusted(colmap_lens(model.cameras[1]), poses, points, model.compute_mean_reprojection_error())
+
+
+def _pictures(piece: Piece) -> Iterator[Picture]:
+    """The rectified keyframes that have depth, with one pinhole camera."""
+    lens = Calibration.of(piece.rectified.camera)
+    for each in piece.rectified.members(piece.segment):
+        if each.dense:
+            yield Picture(f"{format_stamp(each.stamp)}.jpg", each, lens, each.seen["pixel"], each.dense.image())

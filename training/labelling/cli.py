@@ -12,9 +12,8 @@ from training.labelling.label import label
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, help="a video, a folder of images or a bag")
+    options.add_input(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
-    parser.add_argument("--topic", help="the image topic of a bag that has several")
     options.add_camera(parser)
     options.add_settings(parser, options.NETWORK | {"mask": options.PIPELINE["mask"]})
 

@@ -19,6 +19,7 @@ from omega_core.io.folders import write_tum
 from omega_core.map.keyframe import Keyframe
 from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
+from training.labelling import LABELS_FILE
 from training.labelling.adjust import Adjusted, adjust
 
 LEAST_PLACED = 0.995
@@ -72,7 +73,7 @@ def label(frames: Iterable[Frame], reconstructor: Reconstructor, out: Path) -> d
     poses = (tf.rigid_part(tf.scaling(unit) @ pose) for pose in adjusted.poses)
     with replacing(out) as scratch:
         write_tum(scratch, adjusted.lens, stamps, jpegs, [unit * d for d in depths], poses)
-        (scratch / "labels.json").write_text(json.dumps(summary, indent=1))
+        (scratch / LABELS_FILE).write_text(json.dumps(summary, indent=1))
     return summary
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from omega_core.geometry.camera import Calibration, Pinhole
 from omega_core.geometry.rectify import guessed_lens
+from omega_core.geometry.resize import within
 from omega_core.io import exif
 from omega_core.io.images import read_image
 from omega_core.io.levels import Levels
@@ -45,9 +46,7 @@ class Photo:
 
 
 def read_shrunk(path: Path, levels: Levels) -> np.ndarray:
-    image = read_image(path, levels)
-    zoom = PHOTOS.long_side / max(image.shape)
-    return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA) if zoom < 1 else image
+    return within(read_image(path, levels), PHOTOS.long_side)
 
 
 def read_photo(
