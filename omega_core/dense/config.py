@@ -42,6 +42,8 @@ class DenseConfig:
     final_sweep: tuple[Pass, ...] = (Pass(28, 0.4, 13), Pass(55, 0.12, 11), Pass(110, 0.04, 7))
     """Once a recording has been adjusted whole, against earlier and later views alike."""
     final_sources: tuple[tuple[float, int], ...] = ((0.08, 4), (0.25, 3))
+    shift_cells: float = 14.0
+    """Along each side of a square view, at which the shutter and the distortion are worked out exactly."""
     least_cell: float = 3.0
     """Pixels of depth in a cell, without which a pass of that sweep is left out."""
     final_residual: float = 0.5

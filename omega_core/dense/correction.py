@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from omega_core.dense.config import DENSE, Pass
+from omega_core.dense.config import DENSE
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.compiled import compiled
 
@@ -37,9 +37,9 @@ class Evidence:
         np.add.at(self.log_likelihood, (rows, columns), bumps.astype(np.float32))
 
 
-def cells_of(camera: Pinhole, stage: Pass) -> tuple[int, int]:
-    """Columns and rows."""
-    pitch = np.sqrt(camera.width * camera.height) / stage.cells
+def cells_of(camera: Pinhole, side: float) -> tuple[int, int]:
+    """Columns and rows, where a square view would have `side` of each."""
+    pitch = np.sqrt(camera.width * camera.height) / side
     return round(camera.width / pitch), round(camera.height / pitch)
 
 

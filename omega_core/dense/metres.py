@@ -27,7 +27,7 @@ def with_hint(
 def with_floor(camera: Pinhole, depth: np.ndarray, noise: np.ndarray, floor: Floor) -> np.ndarray:
     """Level surfaces near the floor draw the view to it. The correction has no edges, so what lies there stays up."""
     stage, log_depth = Pass(*DENSE.floor_pass), np.log(depth)
-    evidence = Evidence.none(log_depth, cells_of(camera, stage), stage.reach, stage.steps)
+    evidence = Evidence.none(log_depth, cells_of(camera, stage.cells), stage.reach, stage.steps)
     leeway = np.minimum(DENSE.floor_sigmas * noise, stage.reach)
     coarse = np.exp(evidence.log_depth)
     gaps = np.log(floor.depth(camera, coarse.shape) / coarse)

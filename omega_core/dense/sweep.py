@@ -1,7 +1,7 @@
 """Measuring depth by parallax: a sweep through multiples of the guessed depth, matched against other views."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import cv2
@@ -37,6 +37,18 @@ class StereoView:
         assert keyframe.dense is not None
         twist = keyframe.twist_in_map_units
         return cls(tf.rigid_part(keyframe.map_from_dense), twist, partial(_stored_texture, keyframe.dense))
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Another view, as seen from the one whose depth is measured."""
+
+    other: StereoView
+    other_from_own: np.ndarray
+    shift: np.ndarray
+    """(rows, columns, 2), in image widths: what the shutter and the distortion add to where a plain pinhole has it."""
+    least_parallax: float
+    """Radians, at which its match counts half."""
 
 
 def texture(grey: np.ndarray, size: Size) -> np.ndarray:
@@ -82,10 +94,11 @@ def swept(
     log_depth, noise, camera, variance = np.log(guess[0]), guess[1], snapshot.camera, np.float32(0)
     pixels = camera.project(landmarks[0])
     points, point_noise, pixels = (each[camera.contains(pixels)] for each in (*landmarks, pixels))
+    pairs = _pairs(snapshot, own, others, log_depth, residual)
     for stage in passes:
-        cells = cells_of(camera, stage)
+        cells = cells_of(camera, stage.cells)
         evidence = Evidence.none(log_depth, cells, stage.reach, stage.steps)
-        beyond = _match(snapshot, own, others, log_depth, residual, evidence)
+        beyond = _match(camera, own, pairs, log_depth, evidence)
         columns, rows = ((pixels + 0.5) / camera.size * cells).astype(int).T
         gaps = np.log(points[:, 2]) - camera.sample(log_depth, pixels)
         evidence.add(rows, columns, gaps, point_noise, DENSE.landmark_weight)
@@ -97,39 +110,42 @@ def swept(
     return np.exp(log_depth), np.where(sky, np.float32(np.inf), np.sqrt(noise * np.sqrt(variance)))
 
 
-def _match(
-    snapshot: Snapshot,
-    own: StereoView,
-    others: Sequence[StereoView],
-    log_depth: np.ndarray,
-    residual: float,
-    evidence: Evidence,
-) -> np.ndarray:
-    """Add what each other view says of each cell. Returns how much better the cells fit at infinity than anywhere."""
-    shape, readout = evidence.log_depth.shape, snapshot.readout
-    camera = snapshot.camera.resized(CELL * shape[1], CELL * shape[0])
-    ideal = Pinhole(camera.width, camera.height, camera.fx, camera.fy)
-    nearness = np.exp(-cv2.resize(log_depth, camera.size, interpolation=cv2.INTER_AREA))
-    # Where a cell lands is worked out exactly on a coarser grid, and what a plain pinhole misses is interpolated.
-    coarse = np.exp(cv2.resize(evidence.log_depth, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+def _pairs(
+    snapshot: Snapshot, own: StereoView, others: Sequence[StereoView], log_depth: np.ndarray, residual: float
+) -> list[Pair]:
+    """Where the guess lands in each view is worked out exactly on a coarse grid, once for all passes."""
+    camera, readout, pairs = snapshot.camera, snapshot.readout, []
+    ideal = replace(camera, radial=0.0)
+    coarse = np.exp(cv2.resize(log_depth, cells_of(camera, DENSE.shift_cells), interpolation=cv2.INTER_AREA))
     plain, real = (each.unproject(coarse).reshape(-1, 3) for each in (ideal, camera))
     real = shutter.rolled(camera, real, ideal.project(plain), -own.twist, readout)
-    factors = np.append(np.exp(-evidence.offsets), np.float32(0))
-    picture, scores = own.texture(camera.size), np.zeros((*shape, len(factors)), np.float32)
     for other in others:
         other_from_own = tf.invert(other.pose) @ own.pose
         there = tf.apply(other_from_own, real)
-        pixels = camera.project(
-            shutter.rolled(camera, there, camera.project(there).clip(0, camera.size), other.twist, readout)
-        )
-        shift = (pixels - ideal.project(tf.apply(other_from_own, plain))).clip(-camera.width / 4, camera.width / 4)
-        shift = cv2.resize(shift.reshape(*coarse.shape, 2).astype(np.float32), shape[::-1])
+        there = shutter.rolled(camera, there, camera.project(there).clip(0, camera.size), other.twist, readout)
+        shift = (camera.project(there) - ideal.project(tf.apply(other_from_own, plain))) / camera.width
         # Errors of pose are the same all over the image, so no number of cells makes up for too little parallax.
         smear = np.linalg.norm([own.twist[3:], other.twist[3:]]) * np.linalg.norm(readout) * DENSE.unsteady
-        least = DENSE.least_parallax * np.hypot(residual / snapshot.camera.fx, smear) * camera.fx
-        warp = ideal.matrix @ other_from_own[:3] @ tf.compose(np.linalg.inv(ideal.matrix), np.zeros(3))
-        arrays = picture, nearness, other.texture(camera.size), warp.astype(np.float32), shift, factors
-        _correlate(*arrays, np.float32(least), scores)
+        least = DENSE.least_parallax * np.hypot(residual / camera.fx, smear)
+        pairs.append(Pair(other, other_from_own, shift.clip(-0.25, 0.25).reshape(*coarse.shape, 2), least))
+    return pairs
+
+
+def _match(
+    camera: Pinhole, own: StereoView, pairs: Sequence[Pair], log_depth: np.ndarray, evidence: Evidence
+) -> np.ndarray:
+    """Add what each other view says of each cell. Returns how much better the cells fit at infinity than anywhere."""
+    cells = evidence.log_depth.shape[::-1]
+    small = camera.resized(CELL * cells[0], CELL * cells[1])
+    nearness = np.exp(-cv2.resize(log_depth, small.size, interpolation=cv2.INTER_AREA))
+    factors, to_ray = np.append(np.exp(-evidence.offsets), np.float32(0)), np.eye(4)
+    to_ray[:3, :3], zoom = np.linalg.inv(small.matrix), small.focal / camera.focal * camera.width
+    picture, scores = own.texture(small.size), np.zeros((*cells[::-1], len(factors)), np.float32)
+    for pair in pairs:
+        warp = (small.matrix @ pair.other_from_own[:3] @ to_ray).astype(np.float32)
+        shift = cv2.resize((pair.shift * zoom).astype(np.float32), cells)
+        arrays = picture, nearness, pair.other.texture(small.size), warp, shift, factors
+        _correlate(*arrays, np.float32(pair.least_parallax * small.fx), scores)
     scores *= np.float32(DENSE.match_weight)
     evidence.log_likelihood[:] += scores[..., :-1]
     return scores[..., -1] - scores[..., :-1].max(2)
