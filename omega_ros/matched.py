@@ -32,13 +32,30 @@ class MatchedSubscription:
         if self._subscription is None or (offers and policies != self._policies):
             self.close()
             qos, self._policies = QoSProfile(depth=self._depth, **policies), policies
-            self._subscription = self._node.create_subscription(self._kind, self.topic, self._callback, qos)
+            self._subscription = self._node.create_subscription(self._kind, self.topic, self._on_message, qos)
 
     def deepen(self, depth: int) -> None:
         self.close()
         self._depth, self._subscription = depth, None
         self.refresh()
 
+    def _on_message(self, message: Any) -> None:
+        self._callback(message)
+
     def close(self) -> None:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
+
+
+class SensorSubscription(MatchedSubscription):
+    """Takes all that is waiting. The executor gives each topic one message in turn, so that on a busy machine a sensor
+    that is faster than the camera would fall ever further behind it."""
+
+    def _on_message(self, message: Any) -> None:
+        self._callback(message)
+        for _ in range(self._depth):
+            with self._subscription.handle:
+                taken = self._subscription.handle.take_message(self._kind, False)
+            if taken is None:
+                break
+            self._callback(taken[0])

@@ -20,7 +20,7 @@ from omega_core.reconstructor import Reconstructor
 from omega_ros.complaints import Complaints
 from omega_ros.frames import Frames
 from omega_ros.headers import header
-from omega_ros.matched import MatchedSubscription
+from omega_ros.matched import SensorSubscription
 from omega_ros.poses import transform_message
 
 LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -69,9 +69,9 @@ class ScaleInput:
 
     def _subscribe(
         self, kind: type, topic: str, handle: Callable[[Any], None], what: str, source: str, depth: int
-    ) -> MatchedSubscription:
+    ) -> SensorSubscription:
         callback = partial(self._guarded, handle, what, source)
-        return MatchedSubscription(self._node, kind, self._node.resolve_topic_name(topic), callback, depth)
+        return SensorSubscription(self._node, kind, self._node.resolve_topic_name(topic), callback, depth)
 
     def _guarded(self, handle: Callable[[Any], None], what: str, source: str, message: Any) -> None:
         """The status says why a `source` of scale is ignored, until a message of it has been of use."""

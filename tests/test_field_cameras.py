@@ -13,7 +13,7 @@ pytest.importorskip("omega_ros.msg")
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, RegionOfInterest
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, PointCloud2, RegionOfInterest
 from std_srvs.srv import Trigger
 
 from omega_core.frame import Frame
@@ -26,6 +26,7 @@ from omega_ros.clouds import cloud_from_message
 from omega_ros.harness import CAMERA_FRAME
 from omega_ros.headers import header, time_message
 from omega_ros.images import image_message
+from omega_ros.matched import MatchedSubscription, SensorSubscription
 from tests import worlds
 from tests.bags import encoded
 from tests.charts import CHART, COLOURS, NAMES, YUV, encode, image
@@ -270,6 +271,18 @@ def test_h264_is_tracked_from_a_key_frame_and_not_after_a_lost_packet(rig):
     rig.wait(lambda: stamp_of(rig.last("pose")) == frames[-1].stamp, "the last pose")
     assert [worlds.index_of(stamp_of(pose)) for pose in rig.received["pose"]] == [4, 5, 6, 7, 8, 9, 12, 13, 14, 15]
     assert (rig.last("status").state, rig.last("status").intrinsics) == ("tracking", "calibrated")
+
+
+def test_a_fast_sensor_is_not_held_to_the_rate_of_the_images(rig):
+    order, imu = [], rig.node.create_publisher(Imu, "/imu", 100)
+    MatchedSubscription(rig.node, Image, rig.images.topic_name, lambda _: order.append("image"), 4)
+    SensorSubscription(rig.node, Imu, "/imu", lambda _: order.append("imu"), 100)
+    rig.wait(lambda: imu.get_subscription_count() and rig.images.get_subscription_count(), "both to be matched")
+    rig.spin(0.3)
+    for publisher, message in [(imu, Imu())] * 40 + [(rig.images, Image())] * 4:  # while the node is busy
+        publisher.publish(message)
+    rig.wait(lambda: len(order) == 44, "every message")
+    assert order[-3:] == ["image"] * 3
 
 
 def test_a_silent_topic_is_named_with_those_that_exist_and_status_recovers(rig):
