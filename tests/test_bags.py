@@ -16,8 +16,9 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.geometry.camera import Calibration
-from omega_core.io.bags import PACKET_FIELDS, PACKET_TYPE, Bag
+from omega_core.io.bags import PACKET_FIELDS, Bag
 from omega_core.io.footage import Tally
+from omega_core.io.messages import PACKET_TYPE
 from omega_core.io.sources import open_footage
 from omega_core.io.video import decode_packets
 from tests.bags import encoded, write_bag

@@ -166,6 +166,12 @@ def test_the_demo_refuses_too(tmp_path, refused):
     assert "in the way" in refused("demo", "--out", tmp_path)
 
 
+def test_a_calibration_that_may_be_for_another_size_is_named_in_the_report(tmp_path, command, omega):
+    status, _, warned = omega(*command(tmp_path, "--intrinsics", "200,200,96,96"))
+    (warning,) = json.loads((tmp_path / "report.json").read_text())["warnings"]
+    assert (status, warning in warned, "about 192x192, not 256x192" in warning) == (0, True, True)
+
+
 def test_the_closing_line_accounts_for_every_frame(tmp_path, sequence, command, omega):
     folder = shutil.copytree(sequence, tmp_path / "sequence")
     put(folder / "rgb.txt", (folder / "rgb.txt").read_text() + "1.5 5.png\n1.6 broken.png\n1.7 dark.png\n")

@@ -15,18 +15,17 @@ from omega_core.geometry.camera import Calibration
 from omega_core.io import messages
 from omega_core.io.footage import Footage, Tally
 from omega_core.io.levels import Levels
+from omega_core.io.messages import IMAGE_TYPES, PACKET_TYPE
 from omega_core.io.storage.part import Channel
 from omega_core.io.storage.recording import absolute, open_recording
 from omega_core.io.video import decode_packets
 from omega_core.stamps import SECOND
 
-PACKET_TYPE = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 PACKET_FIELDS = (
     "std_msgs/Header header\nint32 width\nint32 height\nstring encoding\nuint64 pts\nuint8 flags\n"
     "bool is_bigendian\nuint8[] data"
 )
 """Bags from before Iron hold no definitions."""
-PICTURE_TYPES = (*messages.IMAGE_TYPES, PACKET_TYPE)
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Bag:
 
     def image_topic(self, topic: str | None) -> str:
         """The one that is named, or else the only camera's."""
-        images = sorted(name for name, info in self.topics.items() if info.msgtype in PICTURE_TYPES and info.msgcount)
+        images = sorted(name for name, info in self.topics.items() if info.msgtype in IMAGE_TYPES and info.msgcount)
         if topic is None:
             pictures = [name for name in images if (first := self._first(name)) and not messages.is_depth(first)]
             pictures = [name for name in pictures if "depth" not in messages.words(name)] or pictures
@@ -88,7 +87,7 @@ class Bag:
         return absolute(topic)
 
     def _first(self, topic: str) -> Any:
-        return next(self.messages(topic, *PICTURE_TYPES), None)
+        return next(self.messages(topic, *IMAGE_TYPES), None)
 
     def _calibrations(self, topic: str) -> Iterator[tuple[int, Calibration]]:
         """Invalid ones are passed over, unless there is no other."""
@@ -118,7 +117,7 @@ class Bag:
             tally.warn(f"The recording was cut short or damaged ({recording.fault}): {seen} frames were recovered.")
 
     def _pictures(self, topic: str, tally: Tally) -> Iterator[Frame]:
-        stamped, levels = self.stamped(topic, *PICTURE_TYPES), Levels()
+        stamped, levels = self.stamped(topic, *IMAGE_TYPES), Levels()
         if (first := self._first(topic)) and (codec := messages.video_codec(first)):
             yield from decode_packets(codec, ((stamp, bytes(message.data)) for stamp, message in stamped), tally)
             return

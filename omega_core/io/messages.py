@@ -17,7 +17,8 @@ from omega_core.io.images import NO_READING
 from omega_core.io.levels import Levels
 from omega_core.stamps import SECOND
 
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+PACKET_TYPE = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
+IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", PACKET_TYPE)
 ODOMETRY_TYPE, TF_TYPE = "nav_msgs/msg/Odometry", "tf2_msgs/msg/TFMessage"
 # OpenCV names a Bayer pattern by its second row, and ROS by its first.
 _BAYER = {
