@@ -206,6 +206,8 @@ def test_a_focal_length_that_the_images_contradict_is_replaced(factor):
 def test_a_floor_counts_only_if_the_edges_or_other_views_bear_it_out():
     grey, up = cv2.cvtColor(world().pictures[20].image, cv2.COLOR_RGB2GRAY), world().poses[20, 2, :3]
     leaning = tf.rotation(np.array([0.35, 0, 0])) @ up
-    assert [verticals.bear_out(worlds.CAMERA, grey, each) for each in (up, leaning)] == [True, False]
+    assert verticals.up_by_edges(worlds.CAMERA, grey, leaning) is None
+    assert verticals.up_by_edges(worlds.CAMERA, grey * 0, up) is None
+    assert verticals.up_by_edges(worlds.CAMERA, grey, tf.rotation(np.array([0.1, 0, 0])) @ up) @ up > np.cos(0.03)
     np.testing.assert_allclose(verticals.agreed_up([leaning, up, up]), up)
     assert verticals.agreed_up([leaning, up]) is None

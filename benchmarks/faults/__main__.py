@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--faults", nargs="+", choices=[fault.__name__ for fault in NEEDS])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--every-frame", action="store_true", help="do not thin 30 Hz footage to 15 Hz")
-    parser.add_argument("--verbose", action="store_true", help="show each run: X wrong, d degraded, l no pose")
+    parser.add_argument("--verbose", action="store_true", help="show each run: d degraded, l lost, a capital if wrong")
     parser.add_argument("--out", type=Path, default=Path("out/accuracy"), help="for faults.json, and kept answers")
     args = parser.parse_args()
     cv2.setNumThreads(1)

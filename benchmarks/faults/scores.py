@@ -11,14 +11,16 @@ from omega_core.result import Estimate
 OF_DEPTH, OF_PATH = 0.05, 0.02
 """A position is wrong if it is off by more than these shares of the scene's depth and of the epoch's path together."""
 TURN, TILT, SCALE = np.radians(5), np.radians(10), 1.25
+KINDS = "PTUS"
+"""A letter for each way to be wrong: position, turn, up and scale."""
 
 
-def wrong(estimates: list[Estimate], depths: np.ndarray, true_depths: np.ndarray, truth: Truth) -> np.ndarray:
-    """1 for each that is wrong, 0 if right, NaN with no pose or no truth. `depths` are the scene's, in the map's unit.
+def errors(estimates: list[Estimate], depths: np.ndarray, true_depths: np.ndarray, truth: Truth) -> np.ndarray:
+    """(N, KINDS), as shares of what is allowed; NaN with no pose or no truth. `depths` are in the map's unit.
 
     Each epoch is aligned alone, by its `tracking` frames, and a scale is fitted only if it is not metric.
     """
-    verdicts, up = np.full(len(estimates), np.nan), upward(truth.path)
+    shares, up = np.full((len(estimates), len(KINDS)), np.nan), upward(truth.path)
     for epoch in {estimate.epoch for estimate in estimates}:
         rows = [
             i
@@ -38,9 +40,13 @@ def wrong(estimates: list[Estimate], depths: np.ndarray, true_depths: np.ndarray
         misses = ours * (1 if own[0].metric else fitted) - theirs
         depth = np.nanmedian(true_depths if np.isfinite(true_depths).any() else depths[rows] * fitted)
         allowed = OF_DEPTH * depth + OF_PATH * np.linalg.norm(np.diff(theirs, axis=0), axis=1).sum()
-        off = np.linalg.norm(misses - np.median(misses[sound], axis=0), axis=1) > allowed
-        off |= tf.angle(tf.invert(turned) @ want) > TURN
-        if own[0].up_source != "camera":
-            off |= (got[:, 2, :3] * (up @ want[:, :3, :3])).sum(1) < np.cos(TILT)
-        verdicts[rows] = off | (own[0].metric & (np.abs(np.log(depths / true_depths))[rows] > np.log(SCALE)))
-    return verdicts
+        tilts = np.arccos((got[:, 2, :3] * (up @ want[:, :3, :3])).sum(1).clip(-1, 1))
+        shares[rows] = np.column_stack(
+            [
+                np.linalg.norm(misses - np.median(misses[sound], axis=0), axis=1) / allowed,
+                tf.angle(tf.invert(turned) @ want) / TURN,
+                tilts / TILT * (own[0].up_source != "camera"),
+                np.nan_to_num(np.abs(np.log(depths / true_depths))[rows]) / np.log(SCALE) * own[0].metric,
+            ]
+        )
+    return shares

@@ -71,7 +71,7 @@ def trial(
     chances = {"odometry": 0.5, "imu": 0.5, "hints": 0.2}
     sensors = {name for name, chance in chances.items() if rng.random() < chance} & offers(folder) | {*NEEDS[fault]}
     spoilt = fault(sound := recording(folder, truth, sensors, rng, every_frame), rng)
-    kept = out / "answers" / folder.name if spoilt.frames is sound.frames else None
+    kept = out / "kept" / folder.name if spoilt.frames is sound.frames else None
     reconstructor, depths = Reconstructor(Settings(threads=1), network(kept)), []
     if spoilt.odometry:
         reconstructor.odometry = PoseBuffer.of(*spoilt.odometry)
@@ -86,15 +86,15 @@ def trial(
             pass
         depths.append(_depths(run, truth))
     estimates = [entry.estimate for entry in run.entries]
-    wrong, stamps = scores.wrong(estimates, *np.array(depths).T, truth), np.array([e.stamp for e in estimates])
+    errors, stamps = scores.errors(estimates, *np.array(depths).T, truth), np.array([e.stamp for e in estimates])
     tracking = np.array([estimate.state is State.TRACKING for estimate in estimates])
     excused = (spoilt.start <= stamps) & (stamps < spoilt.start + GRACE)
     clean = (stamps < spoilt.start) | (stamps > spoilt.end + RECOVERY)
     counted = {
         "frames": stamps > -1,
         "tracking": tracking,
-        "wrong": tracking & (wrong == 1) & ~excused,
-        "doubted": ~tracking & (wrong == 0),
+        "wrong": tracking & (errors.max(1) > 1) & ~excused,
+        "doubted": ~tracking & (errors.max(1) <= 1),
         "clean": clean,
         "clean_tracking": clean & tracking,
     }
@@ -106,8 +106,8 @@ def trial(
         "last": [getattr(estimates[-1], name) for name in ("scale_source", "up_source", "intrinsics")],
         "reasons": Counter(re.sub(r"[-+]?\d[\d.e+]*", "#", e.reason) for e in estimates if e.reason),
         "timeline": "".join(
-            "X" if bad == 1 and e.state is State.TRACKING else ".dl"[(e.state is not State.TRACKING) + (e.pose is None)]
-            for e, bad in zip(estimates, wrong, strict=True)
+            scores.KINDS[off.argmax()] if sound and off.max() > 1 else ".dl"[(not sound) + (e.pose is None)]
+            for e, sound, off in zip(estimates, tracking.tolist(), errors, strict=True)
         ),
     }
 

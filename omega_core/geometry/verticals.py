@@ -7,51 +7,54 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 
 
 @dataclass(frozen=True)
 class VerticalsConfig:
-    shortest: float = 0.04
+    shortest: float = 0.03
     """Of an edge, as a share of the view's long side."""
-    upright: float = math.radians(1.5)
-    """By which a vertical edge may miss."""
-    reach: float = math.radians(25)
-    """From the floor's up, within which the edges' is sought."""
-    trials: int = 400
-    least_length: float = 0.6
-    """Of the vertical edges together, in the same unit..."""
-    least_spread: float = 0.1
-    """...and the radians by which they must be apart, to show how the camera is pitched."""
-    same: float = math.radians(4)
-    """From the floor's up, within which they must meet..."""
-    least_share: float = 0.85
-    """...with this share of the length that any other direction has. Screens and chairs lean, so no other is taken."""
+    least_length: float = 1.0
+    """Of the edges that agree on up, together, in the same unit."""
+    step: float = math.radians(1.5)
+    """Between the directions that are tried, and by which an edge may miss one."""
+    reach: float = math.radians(30)
+    """From the floor's up, within which the edges' is sought..."""
+    same: float = math.radians(8)
+    """...and within which it must be found. Screens and chairs lean too, so the edges alone are not believed."""
+    rival: float = 0.95
+    """Share of its length of edges that any clearly different direction may have."""
     agreeing: float = math.radians(8)
-    """Between the floors of two views."""
+    """Between two directions that are not clearly different."""
 
 
 VERTICALS = VerticalsConfig()
 
 
-def bear_out(camera: Pinhole, grey: np.ndarray, up: np.ndarray) -> bool:
-    """Whether the picture's long edges meet in the direction of a floor's `up`."""
+def up_by_edges(camera: Pinhole, grey: np.ndarray, floor_up: np.ndarray) -> np.ndarray | None:
+    """The up by which most long edges are upright, or level and at right angles. None unless that is the floor's."""
     found = cv2.createLineSegmentDetector().detect(grey)[0]
     ends = np.zeros((0, 2, 2)) if found is None else found.reshape(-1, 2, 2).astype(np.float64)
-    rays, lengths = camera.rays(ends), np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) / max(camera.size)
-    normals = _unit(np.cross(rays[:, 0], rays[:, 1]))
-    kept = (lengths > VERTICALS.shortest) & (np.abs(normals @ up) < math.sin(VERTICALS.reach))
-    if (lengths := lengths[kept]).sum() < VERTICALS.least_length:
-        return False
-    normals = normals[kept]
-    tried = _unit(np.cross(*np.random.default_rng(0).choice(normals, (2, VERTICALS.trials), p=lengths / lengths.sum())))
-    tried = np.concatenate([[up], tried[np.abs(tried @ up) > math.cos(VERTICALS.reach)]])
-    weights = lengths / (1 + (tried @ normals.T / VERTICALS.upright) ** 4)
-    support = weights.sum(1)
-    best = (support * (np.abs(tried @ up) > math.cos(VERTICALS.same))).argmax()
-    spread = np.linalg.eigvalsh(normals.T * weights[best] @ normals / support[best])[1]
-    enough = max(VERTICALS.least_length, VERTICALS.least_share * support.max())
-    return bool(support[best] > enough and spread > VERTICALS.least_spread**2)
+    lengths = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) / max(camera.size)
+    rays, lengths = camera.rays(ends[lengths > VERTICALS.shortest]), lengths[lengths > VERTICALS.shortest]
+    side = np.arange(-VERTICALS.reach, VERTICALS.reach, VERTICALS.step)
+    leans = np.array([(x, y, 0) for x in side for y in side if math.hypot(x, y) <= VERTICALS.reach])
+    level_from_camera = tf.rotation(leans) @ tf.levelling(floor_up)[:3, :3]
+    support = _support(level_from_camera @ _unit(np.cross(rays[:, 0], rays[:, 1])).T, lengths)
+    ups = level_from_camera[:, 2]
+    up, most = ups[support.argmax()], support.max()
+    clear = support[ups @ up < math.cos(VERTICALS.agreeing)].max() < VERTICALS.rival * most
+    return up if clear and most > VERTICALS.least_length and up @ floor_up > math.cos(VERTICALS.same) else None
+
+
+def _support(normals: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """For each of some z-up frames, from the normals (frames, 3, edges) of the planes through the camera and edges."""
+    upright, bins = 1 / (1 + (normals[:, 2] / VERTICALS.step) ** 4), round(np.pi / 2 / VERTICALS.step)
+    headings = (np.arctan2(normals[:, 1], normals[:, 0]) // VERTICALS.step).astype(int) % bins
+    level = np.zeros((len(normals), bins))
+    np.add.at(level, (np.arange(len(normals))[:, None], headings), (1 - upright) * lengths)
+    return upright @ lengths + (level + np.roll(level, 1, axis=1)).max(1)
 
 
 def agreed_up(ups: Sequence[np.ndarray]) -> np.ndarray | None:

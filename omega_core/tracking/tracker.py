@@ -226,10 +226,9 @@ class Tracker:
             source, up = "mount", image.floor.up
         elif (up := self._sensors.up(image.stamp)) is not None:
             source = "imu"
-        elif (floor := find_floor(snapshot.camera, depth)) and verticals.bear_out(
-            snapshot.camera, image.grey, floor.up
-        ):
-            source, up = "floor", floor.up
+        elif floor := find_floor(snapshot.camera, depth):
+            up = verticals.up_by_edges(snapshot.camera, image.grey, floor.up)
+            source = source if up is None else "floor"
         pose = pose if up is None else tf.levelling(pose[:3, :3] @ up) @ pose
         return self._begin(image, recovery.Guess(pose, 1.0, 0, 1.0), depth, Segment(up_source=source))
 
