@@ -13,6 +13,7 @@ from omega_core.tracking.sensors import Sensors
 from omega_core.tracking.tracked import TrackedFrame
 
 FOCAL_GUESS = "the focal length is a guess until the camera has moved and turned"
+FOCAL_DOUBT = "the images do not fit the calibration: is its focal length right?"
 
 
 class Estimator:
@@ -74,7 +75,8 @@ class Estimator:
         return Estimate(stamp, self.epoch, *verdict, *facts, pose, covariance, *evidence, motion)
 
     def _remark(self, frame: TrackedFrame, snapshot: Snapshot) -> metres.Remark:
-        if reason := self.network_fault or frame.degraded_reason or FOCAL_GUESS * self._is_guessed(snapshot):
+        lens = FOCAL_GUESS * self._is_guessed(snapshot) or FOCAL_DOUBT * snapshot.focal_doubted
+        if reason := self.network_fault or frame.degraded_reason or lens:
             return metres.Remark(reason, True)
         about = snapshot.segments[frame.segment_in(snapshot)]
         remark = metres.remark(frame.image, about, snapshot.trust, self._sensors)

@@ -101,7 +101,7 @@ class Session:
     def doubted(self, frame: TrackedFrame) -> TrackedFrame:
         """Degraded if the other sensors contradict it."""
         reason = self._freezing.doubt(frame.image) or self._agreement.disagreement(frame, self.snapshot)
-        if self._agreement.broke_the_path(frame.image.stamp):
+        if self._agreement.broke_the_path(frame.image.stamp) or frame.breaks_path:
             self.estimator.new_epoch()
         return replace(frame, degraded_reason=reason) if reason else frame
 

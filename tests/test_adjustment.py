@@ -103,10 +103,12 @@ def test_a_better_network_is_trusted_more():
     assert trust == [pytest.approx(0.01, abs=0.003), pytest.approx(0.2, abs=0.02)]
 
 
-@pytest.mark.parametrize("readout", [(0, 0.025), (-0.02, 0), (0, 0)])
-def test_the_lens_and_the_shutter_are_found(readout):
-    truth = scene(np.random.default_rng(0), replace(CAMERA, radial=-0.25), readout)
-    result = adjusted(replace(truth, camera=CAMERA.zoomed(1.1), readout=np.zeros(2), focal_noise=np.inf), 20, True)
+@pytest.mark.parametrize(
+    ("camera", "readout"), [(CAMERA, (0, 0.025)), (Pinhole(480, 640, 500.0, 500.0), (-0.02, 0)), (CAMERA, (0, 0))]
+)
+def test_the_lens_and_the_shutter_are_found(camera, readout):
+    truth = scene(np.random.default_rng(0), replace(camera, radial=-0.25), readout)
+    result = adjusted(replace(truth, camera=camera.zoomed(1.1), readout=np.zeros(2), focal_noise=np.inf), 20, True)
     assert (result.camera.fx, result.camera.radial) == (pytest.approx(500, abs=1), pytest.approx(-0.25, abs=0.003))
     np.testing.assert_allclose(result.readout, readout, atol=2e-4)
 

@@ -250,11 +250,13 @@ def test_old_frames_are_let_go():
 
 def test_a_place_that_is_visited_again_and_again_stops_gaining_keyframes():
     folder = shared("data/sequences/tum_fr1_xyz")
-    frames = list(open_footage(folder, read_calibration(folder / "intrinsics.txt")).frames)[:300:2]
+    frames = list(open_footage(folder, read_calibration(folder / "intrinsics.txt")).frames)[
+        150:347:2
+    ]  # it ends where it began
     run, counts = Run(Reconstructor()), []
     for lap in range(5):
         start = lap * len(frames)
-        list(run.play(replace(f, stamp=(start + i) * SECOND // 15) for i, f in enumerate(frames[:: (-1) ** lap])))
+        list(run.play(replace(f, stamp=(start + i) * SECOND // 15) for i, f in enumerate(frames)))
         counts.append(len(run.sessions[0].snapshot.keyframes))
     assert len(run.placed) == 5 * len(frames)
     assert counts[4] - counts[2] <= 0.15 * counts[0]

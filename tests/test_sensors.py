@@ -6,15 +6,19 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.faults import faults
 from benchmarks.faults.faults import texture
+from benchmarks.faults.trial import trial
 from omega_core import Reconstructor, Settings, State
 from omega_core.geometry import transforms as tf
 from omega_core.geometry import verticals
 from omega_core.geometry.pose_buffer import PoseBuffer, upward
 from omega_core.mapping.vote import Opinion, vote
+from omega_core.offline import metrics
 from omega_core.stamps import SECOND
 from omega_core.tracking.flicker import Flicker
 from tests import worlds
+from tests.conftest import shared
 from tests.worlds import Oracle, drive, mounted
 
 COUNT = 40
@@ -180,6 +184,36 @@ def test_a_large_mover_does_not_drag_the_pose():
     results = run(with_pictures(covered), world().poses)
     assert states(results) == {State.TRACKING}
     assert worst_miss(results) < 0.02
+
+
+def test_a_fast_mover_that_hides_most_landmarks_does_not_take_the_pose_with_it():
+    card = texture(np.random.default_rng(0), 220, 220)
+
+    def covered(index, image):
+        shift = np.array([[1.0, 0, 384 - 30 * (index - 10)], [0, 1, 24]])
+        return cv2.warpAffine(card, shift, (384, 288), image.copy(), borderMode=cv2.BORDER_TRANSPARENT)
+
+    results = run(with_pictures(covered))
+    assert states(results) <= {State.TRACKING, State.DEGRADED}
+    poses = np.array([result.estimate.pose for result in results])
+    assert metrics.aligned_errors(poses, world().poses)[0].max() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"), [("kitti_clip1", faults.dark_or_blurred), ("kitti_raw_0005", faults.frozen)]
+)
+def test_a_few_far_landmarks_do_not_carry_a_drive_across_a_gap(name, fault):
+    found = trial(shared(f"data/sequences/{name}"), fault, 0, False, None)
+    assert (found["wrong"], found["timeline"][-5:]) == (0, ".....")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "fault", "seed", "intrinsics"),
+    [("euroc_mh05", faults.focal, 2, "estimated"), ("tum_fr1_xyz", faults.lifted, 1, "calibrated")],
+)
+def test_a_real_calibration_is_dropped_only_if_it_is_wrong(name, fault, seed, intrinsics):
+    assert trial(shared(f"data/sequences/{name}"), fault, seed, False, None)["last"][2] == intrinsics
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -64,14 +64,14 @@ def recording(folder: Path, truth: Truth, sensors: set[str], rng: Rng, every_fra
 
 
 def trial(
-    folder: Path, fault: Callable[[Recording, Rng], Recording], seed: int, every_frame: bool, out: Path
+    folder: Path, fault: Callable[[Recording, Rng], Recording], seed: int, every_frame: bool, out: Path | None
 ) -> dict[str, Any]:
     """The stretch, the fault's size and time, and the sensors that it can do without, are all drawn from the seed."""
     rng, truth = np.random.default_rng([seed, zlib.crc32(f"{folder.name} {fault.__name__}".encode())]), Truth(folder)
     chances = {"odometry": 0.5, "imu": 0.5, "hints": 0.2}
     sensors = {name for name, chance in chances.items() if rng.random() < chance} & offers(folder) | {*NEEDS[fault]}
     spoilt = fault(sound := recording(folder, truth, sensors, rng, every_frame), rng)
-    kept = out / "kept" / folder.name if spoilt.frames is sound.frames else None
+    kept = out / "kept" / folder.name if out and spoilt.frames is sound.frames else None
     reconstructor, depths = Reconstructor(Settings(threads=1), network(kept)), []
     if spoilt.odometry:
         reconstructor.odometry = PoseBuffer.of(*spoilt.odometry)

@@ -45,7 +45,9 @@ def up_by_edges(camera: Pinhole, grey: np.ndarray, floor_up: np.ndarray) -> np.n
     ups = level_from_camera[:, 2]
     up, most = ups[support.argmax()], support.max()
     clear = support[ups @ up < math.cos(VERTICALS.agreeing)].max() < VERTICALS.rival * most
-    return up if clear and most > VERTICALS.least_length and up @ floor_up > math.cos(VERTICALS.same) else None
+    if not (clear and most > VERTICALS.least_length and up @ floor_up > math.cos(VERTICALS.same)):
+        return None
+    return floor_up if up @ floor_up > math.cos(1.5 * VERTICALS.step) else up  # the search is no finer than that
 
 
 def _support(normals: np.ndarray, lengths: np.ndarray) -> np.ndarray:

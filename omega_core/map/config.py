@@ -18,8 +18,8 @@ class MapConfig:
     """The network's error in log depth, until it has been measured."""
     readout_noise: float = 0.02
     """Seconds. Before any image, the shutter is taken to be global, give or take what a rolling one takes."""
-    contradicting: float = 0.07
-    """Of log focal length. Real calibrations are within 3% of what the images make of them."""
+    contradicting: float = 0.09
+    """Of log focal length. Real calibrations are within 3% of what the images make of them, and 8% of a young map."""
 
 
 MAP = MapConfig()

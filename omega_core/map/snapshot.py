@@ -54,6 +54,8 @@ class Snapshot:
     """The pixels of the view that show something fixed to the camera, if any do."""
     focal_pull: float = 0.0
     """By how much the last adjustment's images alone would have changed the log focal length, where clearly so."""
+    focal_doubted: bool = False
+    """Whether they fit another focal length better than the calibration's, though not yet clearly."""
     trust: Trust = field(default_factory=Trust)
     version: int = 0
 
@@ -67,6 +69,11 @@ class Snapshot:
     def contradicted(self) -> bool:
         """Whether the images have shown the calibration's focal length to be wrong."""
         return bool(self.calibrated_focal and abs(np.log(self.camera.fx / self.calibrated_focal)) > MAP.contradicting)
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether there is a calibration, and it stands."""
+        return bool(self.calibrated_focal) and not self.contradicted
 
     def unfixed(self, usable: np.ndarray) -> np.ndarray:
         """A mask of the view at any size, without what is fixed to the camera."""

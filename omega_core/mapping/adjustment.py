@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from omega_core.geometry import transforms as tf
-from omega_core.map.config import MAP
 from omega_core.map.keyframe import Keyframe
 from omega_core.map.snapshot import Snapshot, held_by, shared
 from omega_core.mapping import edits
@@ -27,25 +26,8 @@ def around(snapshot: Snapshot, keyframe: Keyframe) -> Snapshot:
 def with_focal(snapshot: Snapshot, segment: int) -> Snapshot:
     """The newest keyframes, and the focal length."""
     members, count = snapshot.members(segment), MAPPING.focal_keyframes
-    steps = MAPPING.steps if snapshot.calibrated_focal and not snapshot.contradicted else MAPPING.focal_steps
+    steps = MAPPING.steps if snapshot.calibrated else MAPPING.focal_steps
     return _adjusted(snapshot, members[-count:], members[-count - MAPPING.held : -count], steps, True)
-
-
-def recalibrated(snapshot: Snapshot, segment: int) -> Snapshot:
-    """With the focal length that the images alone give, if that clearly contradicts the calibration."""
-    poses = np.array([keyframe.pose for keyframe in snapshot.members(segment)[-MAPPING.focal_keyframes :]])
-    if tf.angle(tf.invert(poses[-1]) @ poses).max() < MAPPING.least_turn:
-        return snapshot
-    no_wheels = replace(snapshot.trust, odometry_axes=None)  # their heading drifts, which a wrong focal length mimics
-    free = with_focal(replace(snapshot, calibrated_focal=0.0, focal_noise=np.inf, trust=no_wheels), segment)
-    free = replace(free, calibrated_focal=snapshot.calibrated_focal, trust=snapshot.trust)
-    change = abs(np.log(free.camera.fx / snapshot.calibrated_focal)) - MAP.contradicting
-    if not change > MAPPING.clear_pull * free.focal_noise:
-        return snapshot
-    before, after = (
-        Bundle(each, each.members(segment)[-MAPPING.focal_keyframes :], [], False).misfit() for each in (snapshot, free)
-    )
-    return free if after < MAPPING.better_fit * before else snapshot
 
 
 def everything(snapshot: Snapshot) -> Snapshot:

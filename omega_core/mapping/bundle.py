@@ -85,9 +85,12 @@ class Bundle:
     def _shared_prior(self, now: Unknowns) -> Prior:
         """A calibration's focal length is a prior too, a tight one. Its distortion is taken as it is."""
         given, camera, lens, strain = self.snapshot.calibrated_focal, now.camera, (HELD, HELD), (0.0, 0.0)
-        if self.focal and given and not self.snapshot.contradicted:
-            lens, strain = (MAPPING.calibration_noise**-2, HELD), (np.log(camera.fx / given), 0.0)
+        if self.focal and self.snapshot.calibrated:
+            radial = MAPPING.calibration_noise**-4 if camera.radial else HELD  # left from a time when it did not stand
+            lens, strain = (MAPPING.calibration_noise**-2, radial), (np.log(camera.fx / given), camera.radial)
         elif self.focal:
             lens, strain = (MAPPING.focal_noise**-2, MAPPING.radial_noise**-2), (0.0, camera.radial)
-        stiffness = np.array([*lens, *[self.snapshot.readout_noise**-2] * 2])
-        return Prior(stiffness, np.array([*strain, *(now.readout - self.snapshot.readout)]))
+        sideways = np.array(camera.size) > min(camera.size)
+        noise = np.where(sideways, MAPPING.sideways_readout, self.snapshot.readout_noise)
+        drawn_to = np.where(sideways, 0.0, self.snapshot.readout)
+        return Prior(np.array([*lens, *noise**-2]), np.array([*strain, *(now.readout - drawn_to)]))

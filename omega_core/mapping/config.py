@@ -31,6 +31,8 @@ class MappingConfig:
     mover_neighbours: int = 8
     mover_share: float = 0.45
     """Of those around a corner. With so many moving it is left out, and with half as many if it moves too."""
+    most_missing: float = 0.4
+    """Share of the landmarks that the flow may fail on, for its failing on new corners to mean something."""
     fixed_texture: float = 2.0
     """Grey levels per pixel, at half size, from which a surface can be seen to stay or to move."""
     fixed_likeness: float = 0.9
@@ -63,6 +65,8 @@ class MappingConfig:
     """Of log depth: what the landmarks themselves are good to."""
     least_readout_noise: float = 0.002
     """Seconds. Adjustments share their sightings, so none may make the readout certain."""
+    sideways_readout: float = 0.001
+    """Seconds, the noise of the readout along the long side. Sensors are read along their short one."""
     longest_move: float = 0.6
     """Share of its range that a landmark may move in one step, so that it stays in front."""
     farthest: float = 1000.0
@@ -103,12 +107,14 @@ class MappingConfig:
     """Of the radial distortion. A wide lens has about -0.3."""
     calibration_noise: float = 0.015
     """Of a calibration's log focal length. Real ones are off by this much, which doubles the drift of a drive."""
+    suspect_pull: float = 0.035
+    """Of log focal length. Images that pull at it by this much are asked alone."""
     clear_pull: float = 3.0
-    """Standard deviations by which the images must contradict it, for it to be dropped..."""
-    better_fit: float = 0.9
-    """...and the share of their loss that may then be left. The network's depth pulls too, with no such gain."""
+    """Standard deviations by which they must contradict it, for it to be dropped..."""
+    better_fit: tuple[float, float] = (0.9, 0.78)
+    """...and the share of their loss that may then be left. The network's depth pulls too, with no such gain..."""
     least_turn: float = math.radians(8)
-    """Among the keyframes. Without turning, a wrong focal length and a wrong map look alike."""
+    """...and with less turning than this, only a wrong distortion tells a wrong focal length from a wrong map."""
     first_trial: int = 3
     """Keyframes, from which they may."""
     focal_keyframes: int = 40
@@ -184,6 +190,8 @@ class MappingConfig:
     """Keyframes that a step spans when odometry comes seldom."""
     same_course: float = 0.9
     """Cosine between odometry's steps and the camera's, if they have the same axes."""
+    clear_course: float = 0.04
+    """Share of the scene's depth. A shorter step, as in a turn on the spot, may be seen to go any way."""
 
     # The IMU. Its noise is that of a cheap one, shaken by motors.
     gyro_noise: float = 3e-4

@@ -1,17 +1,16 @@
 """The one owner of the map."""
 
 import logging
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from omega_core.map.config import MAP
 from omega_core.map.keyframe import Keyframe
 from omega_core.map.snapshot import Snapshot
 from omega_core.mapping import adjustment, depths, eviction, imu_fit, keyframes, loops, scale, wheels
 from omega_core.mapping.config import MAPPING
 from omega_core.mapping.fixed import FixedParts
+from omega_core.mapping.focal import FocalSchedule
 from omega_core.network.prediction import Prediction
 from omega_core.settings import Settings
 from omega_core.stamps import SECOND
@@ -31,8 +30,7 @@ class Mapper:
         self._snapshot, self._usable, self._settings = snapshot, usable, settings
         self._sensors, self._scale = sensors, scale.MetricScale(settings.camera_height)
         self._unadjusted: int | None = None
-        self._sought, self._trial_due, self._fixed = 0, MAPPING.first_trial, FixedParts()
-        self._focal_due = (MAPPING.free if snapshot.calibrated_focal else 3) if snapshot.focal_noise else math.inf
+        self._sought, self._fixed, self._focal = 0, FixedParts(), FocalSchedule(snapshot)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -154,29 +152,7 @@ class Mapper:
 
     def _adjust(self, number: int) -> None:
         self._sense(self._snapshot.keyframes[number].segment, MAPPING.awaiting)
-        keyframe = self._snapshot.keyframes[number]
-        count = len(self._snapshot.members(keyframe.segment))
-        if count < self._focal_due:
-            self._write(adjustment.around(self._snapshot, keyframe))
-        else:
-            self._write(adjustment.with_focal(self._snapshot, keyframe.segment))
-            self._plan_focal(count)
-        snapshot = self._snapshot
-        suspect = (
-            snapshot.calibrated_focal and snapshot.focal_noise and abs(snapshot.focal_pull) > MAP.contradicting / 2
-        )
-        if suspect and not snapshot.contradicted and count >= self._trial_due:
-            self._write(adjustment.recalibrated(snapshot, keyframe.segment))
-            self._trial_due = count + max(1, count // 2)
-            if self._snapshot.contradicted:
-                self._plan_focal(count)
-
-    def _plan_focal(self, count: int) -> None:
-        snapshot = self._snapshot
-        settled = snapshot.focal_noise < MAPPING.focal_known and count >= MAPPING.focal_keyframes
-        calibrated = snapshot.calibrated_focal and not snapshot.contradicted
-        interval = count if calibrated else min(max(1, count // 3), MAPPING.focal_interval)
-        self._focal_due = math.inf if settled else count + interval
+        self._write(self._focal.adjusted(self._snapshot, self._snapshot.keyframes[number]))
 
     def _write(self, snapshot: Snapshot) -> None:
         if snapshot is not self._snapshot:

@@ -41,7 +41,7 @@ class Step(NamedTuple):
     more: np.ndarray
     """For the unknowns that only the links have."""
     pull: tuple[float, float]
-    """The step that the first shared unknown would take with no prior, and its noise."""
+    """The step that the first shared unknown would take with no prior on the first two, and its noise."""
 
 
 class Schur:
@@ -112,7 +112,7 @@ class Schur:
 
 
 def _pull(reduced: np.ndarray, shared: Prior) -> tuple[float, float]:
-    stiffness = np.append(1.0, shared.stiffness[1:])
+    stiffness = np.append([1.0, 1.0], shared.stiffness[2:])
     spread = np.linalg.inv(reduced[:-1, :-1] + np.diag(stiffness))[0]
     return float(-spread @ (reduced[:-1, -1] + stiffness * shared.strain)), float(np.sqrt(abs(spread[0])))
 

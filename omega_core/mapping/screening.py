@@ -27,11 +27,24 @@ def on_movers(
     moving = _as_one(pixels, found, misses > allowed)
     again = _followed(grey, earlier, pixels, pixels, ~still & ~moving)  # in a fast turn, a mover is nearer to this
     moving |= _as_one(pixels, again, _off_the_line(again, far, near) > allowed)
+    unexplained = _unexplained(pixels, still, camera.contains(expected, MAPPING.miss_margin), new)
     if np.count_nonzero(moving) < MAPPING.fewest_moving:
-        return none
+        return unexplained
     known = still | moving
     around = cKDTree(pixels[known]).query(pixels[:new], MAPPING.mover_neighbours)[1]
-    return moving[known][around].mean(1) + moving[:new] * MAPPING.mover_share / 2 >= MAPPING.mover_share
+    return unexplained | (moving[known][around].mean(1) + moving[:new] * MAPPING.mover_share / 2 >= MAPPING.mover_share)
+
+
+def _unexplained(pixels: np.ndarray, still: np.ndarray, shown: np.ndarray, new: int) -> np.ndarray:
+    """New corners amid others that the earlier image should show and does not: a mover may outrun the flow.
+
+    None if it does not show the landmarks either, as in blur.
+    """
+    missing = shown & ~still
+    if missing[new:].sum() > MAPPING.most_missing * shown[new:].sum():
+        return np.zeros(new, bool)
+    missing[new:] = False
+    return missing[cKDTree(pixels).query(pixels[:new], MAPPING.mover_neighbours)[1]].all(1)
 
 
 def _followed(

@@ -82,8 +82,8 @@ def same_axes(keyframes: Sequence[Keyframe]) -> bool | None:
     telling = steps.long_enough() & turns_agree(steps.seen, steps.felt, steps.slack, same_axes=False)
     seen, felt = steps.seen[telling], steps.felt[telling]
     cosines = (seen[:, :3, 3] * felt[:, :3, 3]).sum(1) / (tf.length(seen) * tf.length(felt))
-    same = np.count_nonzero(cosines > MAPPING.same_course)
-    return True if 2 * same > len(cosines) else False if len(cosines) - 2 * same >= 2 else None
+    same, clear = cosines > MAPPING.same_course, tf.length(seen) > MAPPING.clear_course * steps.depths[telling]
+    return True if 2 * same.sum() > len(same) else False if (clear & ~same).sum() - same.sum() >= 2 else None
 
 
 def readings(keyframes: Sequence[Keyframe], axes: bool, log_factor: float | None = None) -> Readings | None:

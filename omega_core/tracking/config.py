@@ -17,6 +17,8 @@ class TrackingConfig:
     """Of a thumbnail's pixels. With no more than this standing out, the image is blank."""
     stretch: float = 6.0
     """Pixels. If the expected flow varies by more, the earlier image is warped first, so that its windows fit."""
+    misled: float = 0.3
+    """Share of the flow that may fail, or else that is tried again close by: a mover misleads the coarse levels."""
     flow_noise: float = 0.5
     """Pixels that one step of flow adds to a sighting's noise."""
     flow_slide: float = 4.0
@@ -70,6 +72,8 @@ class TrackingConfig:
     """Standard deviations."""
     fewest: int = 10
     """Landmarks from which a pose is fitted at all."""
+    proven_votes: int = 9
+    """Between two poses, a landmark that two keyframes have seen has so many votes more than a new one."""
     clean_fit: float = 0.9
     """Share of the sightings that must agree with a fit, or else one that stays close to the seed is tried too."""
     good_fit: float = 0.7
@@ -176,6 +180,8 @@ class TrackingConfig:
     """Pixels, for RANSAC on matches, whose points have only the network's depth."""
     convincing_matches: int = 25
     """Matches, or landmarks, that place a lost frame."""
+    gap: float = 0.3
+    """Seconds without a new pose, after which it takes that many to carry the path on."""
     convincing_overlap: float = 0.2
     """Share of its depth that must agree with the other view's, where landmarks do not confirm it."""
     convincing_resemblance: float = 0.75

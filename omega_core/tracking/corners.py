@@ -57,8 +57,17 @@ def follow(
     (mean, spread), (new_mean, new_spread) = (np.ravel(cv2.meanStdDev(image[::4, ::4])) for image in (before, after))
     gain = new_spread / max(spread, 1e-3)  # the flow assumes that brightness holds, and exposure changes
     before = cv2.addWeighted(before, gain, before, 0, new_mean - gain * mean)
-    found, ahead, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, expected, maxLevel=4 if careful else 2, **FLOW)
+    found, returns = _flowed(before, after, pixels, expected, 4 if careful else 2, careful)
+    if careful and (failed := ~(np.hypot(*returns.T) < 1)).mean() > TRACKING.misled:
+        found[failed], returns[failed] = _flowed(before, after, pixels[failed], expected[failed], 1, careful)
+    return found, returns
+
+
+def _flowed(
+    before: np.ndarray, after: np.ndarray, pixels: np.ndarray, starts: np.ndarray, levels: int, retraced: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    found, ahead, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, starts.copy(), maxLevel=levels, **FLOW)
     back, behind = pixels, ahead
-    if careful:
+    if retraced:
         back, behind, _ = cv2.calcOpticalFlowPyrLK(after, before, found, pixels.copy(), maxLevel=1, **FLOW)
     return found, np.where(ahead & behind, back - pixels, np.nan)

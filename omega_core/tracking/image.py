@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from omega_core.geometry.floor import Floor
+from omega_core.geometry.resize import averaged
 from omega_core.tracking.config import TRACKING
 
 THUMBNAIL = (80, 60)
@@ -29,8 +30,7 @@ class Image:
     @classmethod
     def of(cls, id: int, stamp: int, rgb: np.ndarray, valid: np.ndarray, floor: Floor | None = None) -> "Image":
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        larger = cv2.resize(grey, (4 * THUMBNAIL[0], 4 * THUMBNAIL[1]))  # areas are far faster by a whole factor
-        thumbnail = cv2.resize(larger, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
+        thumbnail = averaged(grey, THUMBNAIL, 4).astype(np.float32)
         return cls(id, stamp, rgb, grey, thumbnail, _is_blank(grey, thumbnail, valid), floor)
 
     @property

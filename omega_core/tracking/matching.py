@@ -1,5 +1,6 @@
 """Descriptor matches, for steps too wide to follow and for places seen before."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -20,14 +21,17 @@ class Features:
 
 
 def describe(grey: np.ndarray, usable: np.ndarray | None = None, shrink: float = SHRINK, most: int = 1200) -> Features:
-    """RootSIFT, the largest features first."""
     small = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     mask = (
         None if usable is None else cv2.resize(usable.view(np.uint8), small.shape[::-1], None, 0, 0, cv2.INTER_NEAREST)
     )
-    keypoints, descriptors = cv2.SIFT.create(most, contrastThreshold=TRACKING.weakest_feature).detectAndCompute(
-        small, mask
-    )
+    sift = cv2.SIFT.create(most, contrastThreshold=TRACKING.weakest_feature)
+    keypoints, descriptors = sift.detectAndCompute(small, mask)
+    return features_of(keypoints, descriptors, shrink)
+
+
+def features_of(keypoints: Sequence[cv2.KeyPoint], descriptors: np.ndarray | None, shrink: float = 1.0) -> Features:
+    """RootSIFT, the largest first, from what SIFT found in an image that was made smaller by `shrink`."""
     if descriptors is None:
         return Features(np.empty((0, 2)), np.empty((0, 128), np.float32))
     order = np.argsort([-keypoint.size for keypoint in keypoints], kind="stable")

@@ -81,7 +81,8 @@ def fit(
     misfit = float(np.median(deviations[agree])) / 1.18  # the median length of a unit Gaussian in the plane
     depth = 1 / np.mean(1 / depths[agree])
     verdict = float(residual), float(depth), int(agree.sum())
-    return PoseFit(tf.tidied(pose), seen[agree], covariance, *verdict, twist, inflation > 1, misfit)
+    proven = int(np.count_nonzero(known["sightings"][agree] > 1))
+    return PoseFit(tf.tidied(pose), seen[agree], covariance, *verdict, twist, inflation > 1, misfit, proven)
 
 
 def consensus(

@@ -8,6 +8,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.floor import Floor
 from omega_core.map.keyframe import Anchored, separation
 from omega_core.map.snapshot import Segment, Snapshot
+from omega_core.tracking.config import TRACKING
 from omega_core.tracking.image import Image
 
 
@@ -33,6 +34,12 @@ class PoseFit:
     """Whether it has shown the landmarks' depths to be wrong, so that they should be adjusted at once."""
     misfit: float = 1.0
     """The noise that the sightings show, over the noise that `covariance` assumed."""
+    proven: int = 0
+    """Of the landmarks, those that two keyframes have seen. The others may yet turn out to be on a mover."""
+
+    @property
+    def support(self) -> int:
+        return self.landmarks + TRACKING.proven_votes * self.proven
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +59,8 @@ class TrackedFrame:
     """For a frame with a place and no fit: the seconds for which the IMU has carried the pose."""
     earlier: tuple[np.ndarray, Anchored] | None = None
     """For a keyframe: the grey image and the place of a frame a moment before, which show what has moved."""
+    breaks_path: bool = False
+    """Whether it is sound, but nothing ties it to the frames before a gap."""
 
     def place_in(self, snapshot: Snapshot) -> Anchored:
         """Of a placed frame. Once the mapper has made it a keyframe, it is wherever that is."""

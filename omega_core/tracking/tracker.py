@@ -15,7 +15,7 @@ from omega_core.map.landmarks import SIGHTING
 from omega_core.map.snapshot import Segment, Snapshot
 from omega_core.network.prediction import Prediction
 from omega_core.stamps import SECOND
-from omega_core.tracking import corners, honesty, matching, recovery
+from omega_core.tracking import corners, gap, honesty, matching, recovery
 from omega_core.tracking.config import TRACKING
 from omega_core.tracking.coverage import nearest_keyframe
 from omega_core.tracking.image import Image
@@ -45,6 +45,8 @@ class Tracker:
         """Verified frames, about half of `look_back` apart."""
         self._glances = self._probation = 0
         self._failures: list[int] = []
+        self._leap: int | None = None
+        """The first landmark's id since a leap across a gap, until older ones have confirmed that."""
 
     def afresh(self) -> "Tracker":
         """One that does not know where the camera is."""
@@ -66,7 +68,7 @@ class Tracker:
             fit = best_of(fit, self._verify(image, seed, verifier))
             if fit is not None and fit.landmarks > TRACKING.good_seed * len(self._seen):
                 break
-        return self._accept(image, fit, segment, snapshot) if fit else None
+        return self._accept(image, fit, segment, snapshot) if fit and not gap.is_a_leap(self.last, image, fit) else None
 
     def recover(
         self,
@@ -85,8 +87,9 @@ class Tracker:
             return self._begin_upright(image, depth, snapshot)
         network = recovery.from_network(snapshot, prediction, earlier)
         nearby = network and self.last and network.segment == self.last.segment_in(snapshot)
-        if network and nearby and (fit := self._verify(image, network.pose, verifier)):
-            return self._accept(image, fit, network.segment, snapshot)
+        followed = self._verify(image, network.pose, verifier) if network and nearby else None
+        if network and followed and not gap.is_a_leap(self.last, image, followed):
+            return self._accept(image, followed, network.segment, snapshot)
         guesses = [network] if network and self._trusted and network.agreement > TRACKING.convincing_overlap else []
         features = matching.describe(image.grey, verifier.usable)
         for keyframe in self._candidates(snapshot, prediction, near):
@@ -96,6 +99,8 @@ class Tracker:
             guesses += [guess] if guess else []
         if self.last is None:  # in a loaded map, but nowhere that it knows: there are still obstacles to see
             return self._begin_upright(image, depth, snapshot)
+        if network and followed:
+            return self._accept(image, followed, network.segment, snapshot)
         if guess := next((guess for guess in guesses if snapshot.members(guess.segment)), None):
             return self._accept(image, guess.unverified(depth), guess.segment, snapshot, depth_scale=guess.scale)
         return self._give_up(image, network, depth, snapshot)
@@ -187,7 +192,20 @@ class Tracker:
         wanted = wanted and not (image.repeats and continuous and fit.landmarks)  # its stamp may not be its picture's
         earlier = self._earlier(image.stamp, snapshot) if wanted and continuous else None
         frame = TrackedFrame(image, fit, keyframe.hold(fit.pose), reason, wanted, None, depth_scale, earlier=earlier)
+        frame = replace(frame, breaks_path=self._breaks_path(frame, snapshot))
         return self._take(frame, continuous and self.last is not None and self.last.segment_in(snapshot) == segment)
+
+    def _breaks_path(self, frame: TrackedFrame, snapshot: Snapshot) -> bool:
+        """True for the first sound frame after a leap that nothing has confirmed."""
+        assert frame.fit is not None
+        metric = snapshot.segments[frame.segment_in(snapshot)].scale_source
+        vouched = self.carried or (metric and len(self._sensors.odometry)) or (self._trusted and frame.depth_scale)
+        if self._leap is None and not vouched and gap.is_a_leap(self.last, frame.image, frame.fit):
+            self._leap = snapshot.landmarks.next_id
+        if self._leap is None or not ((confirmed := gap.confirms(frame.fit, self._leap)) or not frame.degraded_reason):
+            return False
+        self._leap = None
+        return not confirmed
 
     def _earlier(self, stamp: int, snapshot: Snapshot) -> tuple[np.ndarray, Anchored] | None:
         if not self._recent:
@@ -239,7 +257,7 @@ class Tracker:
             fit = replace(fit, covariance=fit.covariance * 1e-4, residual=0.0, landmarks=found)
         elif not self._trusted:
             return TrackedFrame(image)
-        self._probation, again = 0, self.last is not None and fit.landmarks
+        self._probation, self._leap, again = 0, None, self.last is not None and fit.landmarks
         reason = self._judge("tracking began again, in a new epoch" if again else honesty.degraded_reason(fit))
         return self._take(TrackedFrame(image, fit, None, reason, True, segment, guess.scale), continuous=False)
 

@@ -18,7 +18,7 @@ FROM_AFAR, FROM_NEAR, POLISH = (30, 10, 3, 2), (10, 3, 2), (3, 2, 2)
 
 
 def best_of(*fits: PoseFit | None) -> PoseFit | None:
-    return max(filter(None, fits), key=lambda fit: fit.landmarks, default=None)
+    return max(filter(None, fits), key=lambda fit: fit.support, default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Verifier:
         fit = self._fit(image, seen, seed, FROM_AFAR)
         if fit is not None and fit.landmarks < TRACKING.clean_fit * len(seen):  # a wide loss meets a mover half way
             fits = filter(None, (fit, self._fit(image, seen, seed, POLISH)))
-            fit = max(fits, key=lambda each: each.landmarks / np.hypot(each.residual, TRACKING.flow_noise))
+            fit = max(fits, key=lambda each: each.support / np.hypot(each.residual, TRACKING.flow_noise))
         if fit is not None and fit.landmarks >= TRACKING.good_fit * len(seen):
             return fit
         points = self.snapshot.landmarks.points(seen["id"])  # something moved, or the seed was far off
