@@ -13,7 +13,7 @@ from omega_core.network.prediction import Failure, Prediction
 from omega_core.reconstructor import Pending, Reconstructor
 from omega_core.result import Result
 from omega_core.scheduling import AtOnce, Background, give_way
-from omega_core.tracking import normal_equations
+from omega_core.warm_up import warm_up
 
 log = logging.getLogger("omega")
 
@@ -31,7 +31,7 @@ class Worker:
         self._wake, self._room = threading.Event(), threading.Semaphore(IN_FLIGHT)
         self._depth, self._stopped = True, False
         reconstructor.mapping = Background("mapping", NICENESS)
-        reconstructor.mapping.submit(normal_equations.warm_up)
+        reconstructor.mapping.submit(warm_up)
         self._thread = threading.Thread(target=self._run, name="omega-infer", daemon=True)
         self._thread.start()
 

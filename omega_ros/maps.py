@@ -10,11 +10,11 @@ from nav_msgs.msg import Path
 
 from omega_core.dense.fusion import Fusion
 from omega_core.dense.grid import occupancy
-from omega_core.dense.warm_up import warm_up_fusion
 from omega_core.geometry.cloud import Cloud
 from omega_core.map.snapshot import Snapshot
 from omega_core.reconstructor import Reconstructor
 from omega_core.scheduling import Background
+from omega_core.warm_up import warm_up_fusion
 from omega_ros.clouds import cloud_message
 from omega_ros.headers import header
 from omega_ros.navigation import grid_message

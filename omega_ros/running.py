@@ -6,7 +6,6 @@ from dataclasses import replace
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
-from omega_core.dense.warm_up import warm_up_sweep
 from omega_core.errors import OmegaError
 from omega_core.frame import Frame
 from omega_core.odd_frames import LiveStamps
@@ -40,7 +39,6 @@ class Running:
         self._map = MapOutput(self._outputs, reconstructor)
         self._ready = node.create_guard_condition(self._on_results)
         self._worker = Worker(reconstructor, self._ready.trigger)
-        reconstructor.mapping.submit(warm_up_sweep)
         self._camera = CameraInput(node, self._on_frame, self._complain)
         self._scale = ScaleInput(node, reconstructor, frames, settings.odom_frame, self._complain)
         self._localiser = localiser.Localiser(

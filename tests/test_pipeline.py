@@ -271,3 +271,10 @@ def test_the_last_adjustment_gains_when_whole_and_does_no_harm_in_stretches(monk
     run.finish()
     assert len(run.sessions[0].snapshot.keyframes) > 40
     assert rms(world.errors(run, final=True)[0]) < left * before
+
+
+def test_depth_repeats_exactly_wherever_its_arrays_lie():
+    world = straight().pick(range(15))
+    first, *others = ([result.depth for result in play(world.frames, Oracle(world))[1]] for _ in range(5))
+    for other in others:
+        np.testing.assert_array_equal(other, first)

@@ -1,6 +1,9 @@
 """The live scheduler, with its threads made to overlap by events and not by luck."""
 
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,3 +134,23 @@ def test_a_write_that_fails_leaves_the_map_whole(live, monkeypatch, caplog):
     assert threaded.reconstructor.session.snapshot.landmarks.next_id == before.landmarks.next_id
     assert [threaded.step(frame) for frame in world.frames[14:]][-1].estimate.state is State.TRACKING
     assert len(threaded.reconstructor.session.snapshot.keyframes) > len(before.keyframes)
+
+
+def test_the_warm_up_leaves_nothing_to_compile():
+    script = """
+import gc, numba
+from omega_core.warm_up import warm_up
+from tests.worlds import Oracle, drive, play
+
+def compiled():
+    loops = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+    return {(loop.__name__, types) for loop in loops for types in loop.signatures if "omega" in loop.__module__}
+
+world = drive().pick(range(30))
+before = compiled()
+warm_up()
+assert (ready := compiled()) > before
+play(world.frames, Oracle(world))
+assert compiled() == ready, compiled() - ready
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[1])

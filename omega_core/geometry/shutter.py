@@ -5,6 +5,7 @@ A `readout` is the seconds that it takes across the view, along x and along y: a
 
 import numpy as np
 
+from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 
 
@@ -15,7 +16,8 @@ def lines(camera: Pinhole, pixels: np.ndarray) -> np.ndarray:
 
 def velocities(points: np.ndarray, twist: np.ndarray) -> np.ndarray:
     """Of still points (N, 3) as a camera sees them. Its twist, or one for each, is in its own axes."""
-    return np.cross(points, twist[..., 3:]) - twist[..., :3]
+    turn = twist[..., 3:]
+    return (points @ tf.skew(turn) if turn.ndim == 1 else np.cross(points, turn)) - twist[..., :3]
 
 
 def rolled(

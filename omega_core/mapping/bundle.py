@@ -12,7 +12,7 @@ from omega_core.mapping import edits
 from omega_core.mapping.config import MAPPING
 from omega_core.mapping.motion import MotionResiduals
 from omega_core.mapping.residuals import OWN, Residuals, Unknowns
-from omega_core.mapping.schur import HELD, Prior, Schur
+from omega_core.mapping.schur import HELD, Prior, Schur, Step
 from omega_core.tracking.config import TRACKING
 
 
@@ -31,11 +31,13 @@ class Bundle:
 
     def adjusted(self, steps: int) -> Snapshot:
         now, starts = Unknowns.of(self.snapshot, self.keyframes, self.ids), self.schur.starts
-        for _ in range(steps):
+        for done in range(1, steps + 1):
             linear, links = self.residuals.linearised(now, starts[self.free]), self.motion.linearised(now.poses)
             step = self.schur.step(linear, self._rays(now), self._own_prior(now), self._shared_prior(now), links)
             self.motion.step(step.more)
             now = now.stepped(step.own, step.shared, step.moves)
+            if done >= MAPPING.steps and self._has_converged(step):
+                break
         if not (np.isfinite(now.points).all() and np.isfinite(now.poses).all()):
             return self.snapshot
         errors, rows = self.residuals.errors(now), self.snapshot.landmarks[self.ids]
@@ -61,6 +63,11 @@ class Bundle:
         """The mean robust loss in the images, of landmarks that are seen more than once."""
         errors = self.residuals.errors(Unknowns.of(self.snapshot, self.keyframes, self.ids))[:, :2]
         return float(np.log1p((errors**2).sum(1))[np.bincount(self.landmark)[self.landmark] > 1].mean())
+
+    def _has_converged(self, step: Step) -> bool:
+        """A focal length creeps, so it gets all its steps."""
+        angles = step.own[:, :6] / np.repeat([self.keyframes[0].scene_depth, 1], 3)
+        return not self.focal and bool(np.abs(angles).max() * self.snapshot.camera.fx < MAPPING.converged)
 
     def _depth_noise(self, now: Unknowns, gaps: np.ndarray, inlier: np.ndarray) -> float:
         """The running estimate of the network's error, from landmarks whose depth parallax alone has settled."""

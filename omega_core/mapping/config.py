@@ -90,6 +90,8 @@ class MappingConfig:
     steps: int = 3
     first_steps: int = 10
     """While a segment has fewer than `free` keyframes: the network's guess is all there was, and may be far off."""
+    converged: float = 0.04
+    """Pixels. Once a step moves no keyframe's view by more, those beyond `steps` are left out."""
     linked: int = 5
     """Landmarks that two keyframes share, if they are adjusted together."""
     tied: int = 8

@@ -12,11 +12,13 @@ import numpy as np
 from omega_core.geometry import shutter
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
+from omega_core.geometry.compiled import compiled
 from omega_core.map.keyframe import BEND, Keyframe, bend_basis
 from omega_core.map.snapshot import Snapshot
 from omega_core.mapping.config import MAPPING
 from omega_core.mapping.schur import Linearised
-from omega_core.tracking.pose import lens_jacobian, pose_jacobian, projection_jacobian, whitening
+from omega_core.tracking.normal_equations import ERROR, linearised
+from omega_core.tracking.pose import whitening
 
 OWN = 6 + BEND
 """Unknowns of each keyframe: translation, rotation, and the bend of its depth."""
@@ -68,34 +70,69 @@ class Residuals:
 
     def errors(self, now: Unknowns) -> np.ndarray:
         """(N, 3): x and y in standard deviations, and log depth, which is NaN with no prior."""
-        return self._errors(now, self._in_cameras(now)[0])
+        points, _, rows = self._in_cameras(now)
+        return np.column_stack([np.einsum("nij,nj->ni", self._white, rows[..., ERROR]), self._gaps(now, points)])
 
     def linearised(self, now: Unknowns, moving: int, robust: bool = True) -> Linearised:
         """Only the first `moving` sightings are of keyframes that may move."""
-        points, velocities = self._in_cameras(now)
-        errors, ahead, z = np.nan_to_num(self._errors(now, points)), points[:, 2] > 1e-6, np.maximum(points[:, 2], 1e-6)
-        errors[:, 2] /= self._prior_noise
-        image = ahead / np.sqrt(1 + robust * (errors[:, :2] ** 2).sum(1) / MAPPING.robust**2)
-        prior = ahead * self._prior_share / np.sqrt(1 + robust * errors[:, 2] ** 2)
-        white, jacobian = self._white * image[:, None, None], np.zeros((len(points), 3, 3))
-        jacobian[:, :2] = white @ projection_jacobian(now.camera, points)
-        jacobian[:, 2, 2] = prior / (self._prior_noise * z)
-        of_own, of_shared = np.zeros((moving, 3, OWN)), np.zeros((len(points), 3, SHARED))
-        of_own[..., :6] = pose_jacobian(jacobian[:moving], points[:moving])
-        of_own[:, 2, 6:] = -self._basis[:moving] * prior[:moving, None] / self._prior_noise
-        of_shared[:, :2, :2] = white @ lens_jacobian(now.camera, points)
-        of_shared[..., 2:] = np.einsum("nij,nj->ni", jacobian, velocities)[..., None] * self._lines[:, None]
-        of_point = jacobian @ now.poses[:, :3, :3].transpose(0, 2, 1).copy()[self.viewer]
-        weighted = (errors * np.column_stack([image, image, prior]))[..., None]
-        return Linearised(weighted, of_point, of_own, of_shared)
+        points, velocities, rows = self._in_cameras(now)
+        gaps, ahead = np.nan_to_num(self._gaps(now, points)) / self._prior_noise, points[:, 2] > 1e-6
+        shares = ahead * self._prior_share / np.sqrt(1 + robust * gaps**2)
+        count, width = len(points), MAPPING.robust if robust else np.inf
+        linear = Linearised(*map(np.zeros, ((count, 3, 1), (count, 3, 3), (moving, 3, OWN), (count, 3, SHARED))))
+        linear.errors[:, 2, 0], weights = gaps * shares, shares / self._prior_noise
+        linear.of_own[:, 2, 6:] = -self._basis[:moving] * weights[:moving, None]
+        sighted = rows, self._white, points, velocities, self._lines, weights, self.viewer
+        _fill(*sighted, now.poses, width, linear.errors, linear.of_point, linear.of_own, linear.of_shared)
+        return linear
 
-    def _in_cameras(self, now: Unknowns) -> tuple[np.ndarray, np.ndarray]:
-        """Each sighting's point in its camera when its line was read, and its velocity there."""
-        points = tf.apply(tf.invert(now.poses)[self.viewer], now.points[self._landmark])
+    def _in_cameras(self, now: Unknowns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each sighting's point in its camera when its line was read, its velocity there, and its rows."""
+        points = tf.apply(tf.invert(now.poses).take(self.viewer, 0), now.points.take(self._landmark, 0))
         velocities = shutter.velocities(points, self._twists)
-        return points + velocities * (self._lines @ now.readout)[:, None], velocities
+        points += velocities * (self._lines @ now.readout)[:, None]
+        return points, velocities, linearised(now.camera, points, self._pixels)
 
-    def _errors(self, now: Unknowns, points: np.ndarray) -> np.ndarray:
-        image = np.einsum("nij,nj->ni", self._white, now.camera.project(points) - self._pixels)
-        expected = self._prior + np.einsum("ni,ni->n", self._basis, now.bends[self.viewer])
-        return np.column_stack([image, np.log(np.maximum(points[:, 2], 1e-9)) - expected])
+    def _gaps(self, now: Unknowns, points: np.ndarray) -> np.ndarray:
+        expected = self._prior + np.einsum("ni,ni->n", self._basis, now.bends.take(self.viewer, 0))
+        return np.log(np.maximum(points[:, 2], 1e-9)) - expected
+
+
+@compiled
+def _fill(
+    rows: np.ndarray,
+    white: np.ndarray,
+    points: np.ndarray,
+    velocities: np.ndarray,
+    lines: np.ndarray,
+    prior_weights: np.ndarray,
+    viewer: np.ndarray,
+    poses: np.ndarray,
+    width: float,
+    errors: np.ndarray,
+    of_point: np.ndarray,
+    of_own: np.ndarray,
+    of_shared: np.ndarray,
+) -> None:
+    """Whiten and weigh each sighting's two rows, add that of its log depth, and chain them to the unknowns."""
+    own = np.zeros((3, 9))
+    for n in range(len(rows)):
+        x, y, z, pose = points[n, 0], points[n, 1], points[n, 2], poses[viewer[n]]
+        if not z > 1e-6:
+            continue
+        for r in range(2):
+            for i in range(9):
+                own[r, i] = white[n, r, 0] * rows[n, 0, i] + white[n, r, 1] * rows[n, 1, i]
+        weight = 1 / np.sqrt(1 + (own[0, ERROR] ** 2 + own[1, ERROR] ** 2) / width**2)
+        for r in range(2):
+            for i in range(9):
+                own[r, i] *= weight
+            errors[n, r, 0], of_shared[n, r, 0], of_shared[n, r, 1] = own[r, ERROR], own[r, 7], own[r, 8]
+        own[2, 2], own[2, 3], own[2, 4] = -prior_weights[n] / z, -prior_weights[n] * y / z, prior_weights[n] * x / z
+        for r in range(3):
+            drift = -(own[r, 0] * velocities[n, 0] + own[r, 1] * velocities[n, 1] + own[r, 2] * velocities[n, 2])
+            of_shared[n, r, 2], of_shared[n, r, 3] = drift * lines[n, 0], drift * lines[n, 1]
+            for i in range(3):
+                of_point[n, r, i] = -(own[r, 0] * pose[i, 0] + own[r, 1] * pose[i, 1] + own[r, 2] * pose[i, 2])
+            for i in range(6 if n < len(of_own) else 0):
+                of_own[n, r, i] = own[r, i]

@@ -1,4 +1,4 @@
-"""The inner loop of a pose fit, which is run several times on every frame."""
+"""The inner loops of fitting cameras to pixels: each sighting's rows, and their sums for a single pose."""
 
 import numpy as np
 
@@ -7,6 +7,14 @@ from omega_core.geometry.compiled import compiled
 
 MISS, DEVIATION, DEPTH, WEIGHT = range(4)
 """The columns of `PoseEquations.verdicts`: pixels, standard deviations, z in the camera, and the robust weight."""
+STEP, ERROR, LENS = slice(0, 6), 6, slice(7, 9)
+"""The columns of a sighting's rows. A step of the camera is in its own axes, and a step of the point is its opposite.
+The lens is the log of the focal length, and the radial distortion."""
+
+
+def linearised(camera: Pinhole, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Rows (N, 2, 9) for points in the camera's axes that were seen at `pixels`."""
+    return _rows(_lens(camera), np.array(points, np.float64, order="C"), np.array(pixels, np.float64, order="C"))
 
 
 class PoseEquations:
@@ -15,8 +23,8 @@ class PoseEquations:
     def __init__(
         self, camera: Pinhole, points: np.ndarray, spread: np.ndarray, pixels: np.ndarray, noise: np.ndarray
     ) -> None:
-        lens = np.array([*camera.focal, *camera.centre, camera.radial])
-        self._given = [np.array(each, np.float64, order="C") for each in (lens, points, spread, pixels, noise)]
+        given = _lens(camera), points, spread, pixels, noise
+        self._given = [np.array(each, np.float64, order="C") for each in given]
         self._white, self.verdicts = np.zeros((len(points), 3)), np.zeros((len(points), 4))
 
     def at(self, pose: np.ndarray, width: float = 0.0, inflation: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
@@ -26,6 +34,18 @@ class PoseEquations:
         """
         sums = _summed(*self._given, np.array(pose), float(width), float(inflation), self._white, self.verdicts)
         return sums[:, :6], sums[:, 6]
+
+
+def _lens(camera: Pinhole) -> np.ndarray:
+    return np.array([*camera.focal, *camera.centre, camera.radial])
+
+
+@compiled
+def _rows(lens: np.ndarray, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(points), 2, 9))
+    for n in range(len(points)):
+        _linearise(lens, points[n], pixels[n], rows[n])
+    return rows
 
 
 @compiled
@@ -41,7 +61,7 @@ def _summed(
     white: np.ndarray,
     verdicts: np.ndarray,
 ) -> np.ndarray:
-    sums, rows, local, turned = np.zeros((6, 7)), np.zeros((2, 7)), np.zeros(3), np.zeros((2, 3))
+    sums, rows, local, turned = np.zeros((6, 7)), np.zeros((2, 9)), np.zeros(3), np.zeros((2, 3))
     for n in range(len(points)):
         for i in range(3):
             local[i] = 0.0
@@ -77,7 +97,7 @@ def _summed(
 
 @compiled
 def _linearise(lens: np.ndarray, point: np.ndarray, pixel: np.ndarray, rows: np.ndarray) -> None:
-    """`rows` (2, 7) get the Jacobian and then the miss of one point in the camera, as `Pinhole` projects it."""
+    """Fills in the `rows` of one point in the camera, as `Pinhole` projects it."""
     x, y, z, inverse = point[0], point[1], point[2], 1 / max(point[2], 1e-9)
     u, v = x * inverse, y * inverse
     bulge = 2 / (1 + np.sqrt(max(1 - 4 * lens[4] * (u * u + v * v), 1e-4)))
@@ -92,10 +112,5 @@ def _linearise(lens: np.ndarray, point: np.ndarray, pixel: np.ndarray, rows: np.
         rows[r, 0], rows[r, 1], rows[r, 2] = -a, -b, -c
         rows[r, 3], rows[r, 4], rows[r, 5] = b * z - c * y, c * x - a * z, a * y - b * x
         rows[r, 6] = (flat * bulge * lens[r] + lens[2 + r] if z > 1e-9 else -1e6) - pixel[r]
-
-
-def warm_up() -> None:
-    """Have the loop compiled, or read from the cache, before a frame has to wait for that."""
-    PoseEquations(Pinhole(2, 2, 1.0, 1.0), *(np.ones((1, *shape)) for shape in ((3,), (3, 3), (2,), (2, 2)))).at(
-        np.eye(4)
-    )
+        rows[r, 7] = flat * bulge * lens[r]
+        rows[r, 8] = rows[r, 7] * (u * u + v * v) * bulge**2 / (2 - bulge)

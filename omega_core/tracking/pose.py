@@ -12,33 +12,6 @@ from omega_core.tracking.normal_equations import PoseEquations
 from omega_core.tracking.tracked import PoseFit
 
 
-def projection_jacobian(camera: Pinhole, points: np.ndarray) -> np.ndarray:
-    """(N, 2, 3): how each pixel moves with its point, given in the camera's axes."""
-    inverse = 1 / np.maximum(points[:, 2:], 1e-9)
-    of_point = np.zeros((len(points), 2, 3))
-    of_point[:, [0, 1], [0, 1]], of_point[:, :, 2] = camera.focal * inverse, -camera.focal * points[:, :2] * inverse**2
-    if not camera.radial:
-        return of_point
-    flat = points[:, :2] * inverse
-    bulge = camera.bulge(flat)
-    outward = 2 * camera.radial * bulge**3 / (2 - bulge) * flat
-    return bulge[..., None] * of_point + (camera.focal * flat)[..., None] * (
-        (outward / camera.focal)[:, None] @ of_point
-    )
-
-
-def lens_jacobian(camera: Pinhole, points: np.ndarray) -> np.ndarray:
-    """(N, 2, 2): how each pixel moves with the log of the focal length, and with the radial distortion."""
-    bulge = camera.bulge(flat := points[:, :2] / np.maximum(points[:, 2:], 1e-6))
-    of_focal = flat * bulge * camera.focal
-    return np.stack([of_focal, of_focal * (flat**2).sum(1, keepdims=True) * bulge**2 / (2 - bulge)], 2)
-
-
-def pose_jacobian(of_point: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """From a Jacobian (N, R, 3) against the point to one (N, R, 6) against a step of the camera in its own axes."""
-    return np.concatenate([-of_point, of_point @ tf.skew(points)], 2)
-
-
 def whitening(covariances: np.ndarray) -> np.ndarray:
     """(N, 2, 2) matrices that turn errors of these covariances into standard deviations."""
     a, b, d = np.maximum(covariances[:, 0, 0], 1e-6), covariances[:, 0, 1], covariances[:, 1, 1]

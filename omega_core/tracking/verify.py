@@ -11,6 +11,7 @@ from omega_core.stamps import SECOND
 from omega_core.tracking import corners, patches, pose, two_views
 from omega_core.tracking.config import TRACKING
 from omega_core.tracking.image import Image
+from omega_core.tracking.normal_equations import linearised
 from omega_core.tracking.tracked import PoseFit
 
 # Widths of the robust loss for each step of a fit, in standard deviations.
@@ -150,7 +151,8 @@ class Verifier:
         surface = (
             in_host[:, :, None] * landmarks["slant"][:, None] + in_host[:, 2, None, None] * np.eye(3, 2) / camera.focal
         )
-        forward = pose.projection_jacobian(camera, points) @ host_from_camera[:, :3, :3].transpose(0, 2, 1) @ surface
+        of_point = -linearised(camera, points, points[:, :2])[..., :3]
+        forward = of_point @ host_from_camera[:, :3, :3].transpose(0, 2, 1) @ surface
         area, (least, most) = np.linalg.det(forward), TRACKING.patch_areas
         alike = (least < area) & (area < most)
         return np.linalg.inv(np.where(alike[:, None, None], forward, np.eye(2))), alike

@@ -11,7 +11,7 @@ from omega_core.mapping.config import MAPPING
 from omega_core.mapping.schur import HELD, Linearised, Prior, Schur
 from omega_core.offline.photos.config import PHOTOS
 from omega_core.offline.photos.photo import Photo
-from omega_core.tracking.pose import lens_jacobian, pose_jacobian, projection_jacobian
+from omega_core.tracking.normal_equations import ERROR, LENS, STEP, linearised
 
 
 class Model:
@@ -104,11 +104,11 @@ class Model:
     def _linearised(self, index: int, features: np.ndarray, numbers: np.ndarray, kinds: list[str]) -> list[np.ndarray]:
         camera, pose, column = self.camera(index), self.poses[index], 2 * kinds.index(self.photos[index].kind)
         points = tf.apply(tf.invert(pose), self.points[numbers])
-        errors = (camera.project(points) - self.photos[index].pixels[features])[..., None]
-        weights = (points[:, 2:, None] > 1e-6) / np.sqrt(PHOTOS.feature_noise**2 + (errors**2).sum(1, keepdims=True))
-        jacobian, of_lenses = weights * projection_jacobian(camera, points), np.zeros((len(points), 2, 2 * len(kinds)))
-        of_lenses[..., column : column + 2] = weights * lens_jacobian(camera, points)
-        return [weights * errors, jacobian @ pose[:3, :3].T, pose_jacobian(jacobian, points), of_lenses]
+        rows = linearised(camera, points, self.photos[index].pixels[features])
+        weights = (points[:, 2] > 1e-6) / np.sqrt(PHOTOS.feature_noise**2 + (rows[..., ERROR] ** 2).sum(1))
+        rows, of_lenses = weights[:, None, None] * rows, np.zeros((len(points), 2, 2 * len(kinds)))
+        of_lenses[..., column : column + 2] = rows[..., LENS]
+        return [rows[..., ERROR, None], -rows[..., :3] @ pose[:3, :3].T, rows[..., STEP], of_lenses]
 
 
 def _stiffness(photo: Photo) -> tuple[float, float]:
