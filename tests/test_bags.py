@@ -75,6 +75,14 @@ def test_a_bag_with_two_cameras_asks_which(tmp_path):
     assert len(frames(bag, topic="cam/right")) == 2
 
 
+def test_a_calibration_under_another_name_is_pointed_out(tmp_path):
+    bag = write_bag(tmp_path / "bag", FRAMES[:2], info="/cam/color/camera_info")
+    footage = open_footage(bag)
+    assert [frame.calibration for frame in footage.frames] == [None, None]
+    assert "no /cam/camera_info, only /cam/color/camera_info" in footage.tally.warnings[0]
+    assert not open_footage(bag, LENS).tally.warnings
+
+
 @pytest.mark.parametrize("zeros", [False, True])
 @pytest.mark.parametrize(("name", "mcap"), [("bag", False), ("bag", True), ("old.bag", False)])
 def test_frames_are_recovered_after_a_power_loss(tmp_path, name, mcap, zeros):

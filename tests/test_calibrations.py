@@ -106,6 +106,9 @@ def test_what_opencv_itself_writes(tmp_path, suffix, lens):
         ("a: [", "not a camera"),
         ("image_width: 3", "no valid"),
         ("k: [1, 2]", "has 9 numbers"),
+        ("fx: 500\nfy: 500\nppx: 320\nppy: 240", "has no cx, cy"),
+        (f"K: {K}\nkappa: -0.2", "'kappa' looks like"),
+        (f"K: {K}\nalpha_c: 0.1", "'alphac' looks like"),
         (f"K: {K}\nlens_distortion: {D}", "'lensdistortion' looks like part of the lens"),
         (f"K: {K}\nD: {D}\nk4: 0.1", "'k4' looks like"),
         (f"K: {K}\nD: {D}\nxi: 1.2", "'xi' looks like"),
@@ -123,6 +126,10 @@ def test_what_opencv_itself_writes(tmp_path, suffix, lens):
 def test_what_cannot_be_used_is_refused(tmp_path, text, words):
     with pytest.raises(OmegaError, match=words):
         read(tmp_path, text)
+
+
+def test_the_coefficients_may_have_bouguets_name(tmp_path):
+    assert read(tmp_path, f"K: {K}\nkc: {D}").distortion == LENS.distortion
 
 
 def test_a_rectified_topic_takes_a_files_projection_matrix_if_it_has_one(tmp_path):

@@ -231,6 +231,8 @@ def test_a_data_set_is_read_from_any_of_its_folders_with_its_stamps(tmp_path, la
     assert frames(tmp_path, topic=Path(cameras[1].removesuffix("/data")).name)[0].image.max() == 1
     with pytest.raises(OmegaError, match="choose a camera"):
         frames(tmp_path, topic="cam9")
+    with pytest.raises(OmegaError, match="holds one camera"):
+        frames(tmp_path / cameras[0], topic="cam9")
 
 
 @pytest.mark.parametrize("row", ["abc rgb/a.png", "nan rgb/a.png", "#NAME? rgb/1.png", "######,rgb/1.png", "1.5"])

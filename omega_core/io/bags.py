@@ -15,7 +15,7 @@ from omega_core.geometry.camera import Calibration
 from omega_core.io import messages
 from omega_core.io.footage import Footage, Tally
 from omega_core.io.levels import Levels
-from omega_core.io.messages import IMAGE_TYPES, PACKET_TYPE
+from omega_core.io.messages import IMAGE_TYPES, INFO_TYPE, PACKET_TYPE
 from omega_core.io.storage.part import Channel
 from omega_core.io.storage.recording import absolute, open_recording
 from omega_core.io.video import decode_packets
@@ -67,7 +67,11 @@ class Bag:
         """The images of one topic and, if `calibrated`, its sibling `camera_info`, as the node would get them."""
         topic = self.image_topic(topic)
         tally = Tally(self.topics[topic].msgcount)
-        return Footage(self._frames(topic, self._calibrations(topic) if calibrated else iter(()), tally), tally)
+        return Footage(self._frames(topic, self._calibrations(topic, tally) if calibrated else iter(()), tally), tally)
+
+    def topics_of(self, *kinds: str) -> list[str]:
+        """Those that have messages of these types."""
+        return sorted(name for name, topic in self.topics.items() if topic.msgtype in kinds and topic.msgcount)
 
     def camera_frame(self, topic: str | None) -> str:
         """The images' `frame_id`."""
@@ -77,7 +81,7 @@ class Bag:
 
     def image_topic(self, topic: str | None) -> str:
         """The one that is named, or else the only camera's."""
-        images = sorted(name for name, info in self.topics.items() if info.msgtype in IMAGE_TYPES and info.msgcount)
+        images = self.topics_of(*IMAGE_TYPES)
         if topic is None:
             pictures = [name for name in images if (first := self._first(name)) and not messages.is_depth(first)]
             pictures = [name for name in pictures if "depth" not in messages.words(name)] or pictures
@@ -89,10 +93,12 @@ class Bag:
     def _first(self, topic: str) -> Any:
         return next(self.messages(topic, *IMAGE_TYPES), None)
 
-    def _calibrations(self, topic: str) -> Iterator[tuple[int, Calibration]]:
+    def _calibrations(self, topic: str, tally: Tally) -> Iterator[tuple[int, Calibration]]:
         """Invalid ones are passed over, unless there is no other."""
         info, found, fault = messages.sibling_camera_info(topic), False, None
-        for stamp, message in self.stamped(info, "sensor_msgs/msg/CameraInfo") if info in self.topics else ():
+        if (offered := self.topics_of(INFO_TYPE)) and info not in offered:
+            tally.warn(f"The bag has no {info}, only {', '.join(offered)}: give --camera or --intrinsics.")
+        for stamp, message in self.stamped(info, INFO_TYPE) if info in self.topics else ():
             try:
                 if calibration := messages.decode_calibration(message, topic):
                     found = True

@@ -24,7 +24,7 @@ NAMES = {
     "matrix": "k|mtx|cameramatrix|intrinsics?(matrix)?",
     "projection": "p|projection(matrix)?",
     "rectification": "r|rectification(matrix)?",
-    "distortion": "d|dist(ortion)?(coef+s?|coefficients|params|parameters)?",
+    "distortion": "d|kc|dist(ortion)?(coef+s?|coefficients|params|parameters)?",
     "size": "size|imagesize|resolution|dim",
     "width": "(image)?width",
     "height": "(image)?height",
@@ -32,8 +32,9 @@ NAMES = {
     "fisheye": "(is|use)?fisheye(model)?",
 }
 """What tools call each field, in `plain` spelling."""
-LIKE_A_LENS = r"dist(?!ance)|coef|radial|tangen|skew|fisheye|omni|poly|^(xi|[kpsd]\d|tau[xy])$"
+LIKE_A_LENS = r"dist(?!ance)|coef|radial|tangen|skew|fisheye|omni|poly|^(xi|kappa|alphac|[kpsd]\d|tau[xy])$"
 NO_MODEL = ("", "pinhole", "rectified", "none", "perspective")
+PINHOLE = ("fx", "fy", "cx", "cy")
 SCALARS = {"plumb_bob": ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"), "equidistant": ("k1", "k2", "k3", "k4")}
 MOST_SKEW = 1e-3
 """Of the focal length: it moves no pixel by much more than half."""
@@ -130,10 +131,10 @@ def _lens(fields: Fields, rectified: bool) -> Calibration:
         return _numbers(fields.pop(name)) if name in fields else list(default)
 
     model = _model([*fields.pop("model"), *["fisheye"] * (str(fields.pop("fisheye", 0)).lower() in ("1", "true"))])
-    k, p = (
-        take("matrix") or [*take("fx"), *take("fy"), *take("cx"), *take("cy")] or [0] * 9,
-        take("projection", *[0] * 12),
-    )
+    if "matrix" not in fields and 0 < len(missing := [name for name in PINHOLE if name not in fields]) < len(PINHOLE):
+        raise ValueError(f"it has no {', '.join(missing)}")
+    k = take("matrix") or [value for name in PINHOLE for value in take(name)] or [0] * 9
+    p = take("projection", *[0] * 12)
     k = [k[0], 0, k[2], 0, k[1], k[3], 0, 0, 1] if len(k) == 4 else k
     if len(k) != 9 or len(p) != 12:
         raise ValueError(f"a camera matrix has 9 numbers and a projection matrix 12, not {len(k)} and {len(p)}")

@@ -19,6 +19,7 @@ from omega_core.stamps import SECOND
 
 PACKET_TYPE = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", PACKET_TYPE)
+INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 ODOMETRY_TYPE, TF_TYPE = "nav_msgs/msg/Odometry", "tf2_msgs/msg/TFMessage"
 # OpenCV names a Bayer pattern by its second row, and ROS by its first.
 _BAYER = {

@@ -49,12 +49,14 @@ def is_bag(path: Path) -> bool:
 def _open(path: Path, calibration: Calibration | None, topic: str | None) -> Footage:
     if not path.exists():
         raise OmegaError(f"{path} does not exist")
-    if (path / "rgb.txt").exists():
-        return folders.read_tum(path)
     if is_bag(path):
         from omega_core.io.bags import Bag
 
         return Bag(path).footage(topic, calibrated=calibration is None)
+    if topic is not None and topic != camera_name(path, topic):
+        raise OmegaError(f"{path} holds one camera, so --topic cannot choose {topic}")
+    if (path / "rgb.txt").exists():
+        return folders.read_tum(path)
     if path.is_dir():
         if camera := datasets.camera_folder(path, topic):
             if calibration is None:
@@ -63,7 +65,8 @@ def _open(path: Path, calibration: Calibration | None, topic: str | None) -> Foo
         if files := folders.image_files(path):
             return folders.read_images(files)
         raise OmegaError(
-            f"{path} holds no images ({', '.join(sorted(SUFFIXES))}), rgb.txt, EuRoC or KITTI camera, or bag file"
+            f"{path} holds no images ({', '.join(sorted(SUFFIXES))}), rgb.txt, EuRoC or KITTI camera, or ROS 2 bag: "
+            "for a video or a ROS 1 bag, name the file"
         )
     if path.suffix.lower() in SUFFIXES:
         return folders.read_images([path])
