@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from omega_core.offline.photos.config import PHOTOS
-from omega_core.tracking.matching import Features
+from omega_core.tracking.matching import Features, features_of
 
 
 def spread_features(grey: np.ndarray, usable: np.ndarray | None) -> Features:
@@ -13,11 +13,9 @@ def spread_features(grey: np.ndarray, usable: np.ndarray | None) -> Features:
     mask = None if usable is None else cv2.resize(usable, grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
     found = sorted(sift.detect(grey, mask), key=lambda keypoint: -keypoint.response)
     if not found:
-        return Features(np.empty((0, 2)), np.empty((0, 128), np.float32))
+        return features_of((), None)
     cells = (cv2.KeyPoint.convert(found) * PHOTOS.cells // max(grey.shape)) @ [1, PHOTOS.cells]
     by_cell, rank = np.argsort(cells, kind="stable"), np.empty(len(found), int)
     rank[by_cell] = np.arange(len(found)) - np.searchsorted(cells[by_cell], cells[by_cell])
-    kept = (found[index] for index in np.argsort(rank, kind="stable")[: PHOTOS.features])
-    keypoints, descriptors = sift.compute(grey, sorted(kept, key=lambda keypoint: -keypoint.size))
-    pixels = cv2.KeyPoint.convert(keypoints).astype(float) - 0.25  # SIFT's doubling of the image shifts them
-    return Features(pixels, np.sqrt(descriptors / (descriptors.sum(1, keepdims=True) + 1e-6)))
+    kept = [found[index] for index in np.argsort(rank, kind="stable")[: PHOTOS.features]]
+    return features_of(*sift.compute(grey, kept))
