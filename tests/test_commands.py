@@ -18,7 +18,9 @@ from omega_core.map import file as map_file
 from omega_core.network.model import checkpoint
 from omega_core.offline import metrics
 from tests import worlds
+from tests.bags import write_bag
 from tests.conftest import shared
+from tests.files import write_phone_video
 
 pytestmark = pytest.mark.usefixtures("engines")
 ROOT = Path(__file__).parents[1]
@@ -124,6 +126,7 @@ def test_the_report_is_self_contained_and_names_stay_text(out, sequence, tmp_pat
     ).stdout
     assert '<h1 id="title">omega: &lt;img src=x onerror="document.title=1"&gt;</h1>' in shown
     assert "40 of 40 frames" in shown
+    assert "3.000000 s: tracking" in shown  # the first frame's depth has had no parallax
     assert (cv2.imread(str(tmp_path / "page.png"))[150:650, 50:950].max(2) > 60).mean() > 0.05
 
 
@@ -162,6 +165,7 @@ def test_unreadable_inputs_get_one_line(tmp_path, refused):
     for options, words in {
         ("--save", "splat"): "not splat",
         ("--window", "500"): "from 2 to 64",
+        ("--topic", "/left"): "holds one camera",
         ("--intrinsics", "5,5,3,2"): "principal",
     }.items():
         assert words in refused("reconstruct", CLIP, "--out", tmp_path / "out", *options)
@@ -178,6 +182,23 @@ def test_odometry_for_other_stamps_is_not_passed_off_as_metres(sequence, tmp_pat
     _, said, warned = omega("reconstruct", sequence, "--out", tmp_path, "--odometry", tmp_path / "odometry.txt")
     assert "arbitrary unit" in said
     assert "NOT in metres" in warned
+
+
+def test_a_run_says_why_its_frames_are_degraded(tmp_path, omega):
+    video = write_phone_video(tmp_path / "walk.mp4", [each.image for each in worlds.drive().pictures[:3]], 0)
+    assert "3 frames were degraded: the focal length is a guess" in omega("reconstruct", video, "--out", tmp_path)[2]
+
+
+def test_a_run_says_that_the_calibration_is_wrong(sequence, tmp_path, omega):
+    warned = omega("reconstruct", sequence, "--out", tmp_path, "--intrinsics", "240,240,191.5,143.5")[2]
+    assert "the calibration is wrong" in warned
+
+
+def test_a_bags_unused_odometry_is_offered(tmp_path, omega):
+    world = worlds.drive().pick(range(2))
+    command = "reconstruct", write_bag(tmp_path / "bag", world.frames, world=world), "--out", tmp_path / "out"
+    assert "for metres, add --odom-topic /odom" in omega(*command)[2]
+    assert "for metres, add" not in omega(*command, "--odom-frame", "odom")[2]
 
 
 def test_files_of_format_1_still_open():

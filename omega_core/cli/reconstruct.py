@@ -3,7 +3,6 @@
 import argparse
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -15,21 +14,14 @@ from tqdm import tqdm
 from omega_core.cli import options, sensors, stopping
 from omega_core.errors import OmegaError, first_line
 from omega_core.io import actions
-from omega_core.io.footage import Tally
 from omega_core.io.sources import open_footage
+from omega_core.offline import accounts
 from omega_core.offline.outputs import KINDS, OutputFolder
 from omega_core.offline.photos import run as photos
 from omega_core.offline.run import Run
 from omega_core.reconstructor import Reconstructor
-from omega_core.result import State
 
 log = logging.getLogger("omega")
-
-FATES = {
-    "dropped": "dropped for their stamps or calibration",
-    "unreadable": "unreadable or missing",
-    "not_reached": "not reached",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,9 +48,7 @@ def run(args: argparse.Namespace) -> None:
         taught = actions.table(options.bag(args.input, "--actions").stamped(args.actions, *actions.TYPES), args.actions)
         settings, save = replace(settings, window_rule="stamps"), save | {"registers"}
     beside = sensors.Sensors(args)
-    if "grid" in save and not (
-        beside.files or args.odom_topic or args.odom_frame or args.imu_topic or args.camera_height
-    ):
+    if "grid" in save and not beside.give_metres:
         raise OmegaError("--save grid needs metres: give odometry, an IMU, a depth hint or --camera-height")
     inputs = [Path(path) for path in (args.input, *beside.files, args.mask) if path]
     with OutputFolder(args.out, save, taught, inputs) as outputs:
@@ -77,30 +67,21 @@ def run(args: argparse.Namespace) -> None:
             fault = error
         if not playback.entries:
             raise fault or OmegaError(f"{args.input} has no readable frames")
-        account = _account(playback, footage.tally, stopped=fault is not None)
-        total = sum(account.values())
+        account = accounts.fates(playback, footage.tally, stopped=fault is not None)
         warnings = [f"The run stopped early: {first_line(fault)}."] if fault else []
-        warnings += [f"{account[fate]} of {total} frames were {FATES[fate]}." for fate in FATES if account[fate]]
-        if as_set and (lost := [outputs.files[e.estimate.stamp].name for e in playback.entries if not e.place]):
-            warnings.append(f"Could not be placed: {', '.join(lost)}.")
-        if reconstructor.expects_metres and not any(entry.estimate.metric for entry in playback.entries):
-            why = playback.entries[-1].estimate.reason
-            warnings.append(
-                "The output is NOT in metres: the source of scale missed these stamps, or saw too little."
-                + f" At the last frame: {why}." * bool(why)
-            )
-        warnings += filter(None, (entry.rectifier.lens.doubt for entry in playback.placed[:1]))
-        warnings += footage.tally.warnings
+        warnings += [*accounts.warnings(playback, account, outputs.files if as_set else {}), *footage.tally.warnings]
+        log.info("adjusting and saving")
         summary, folder = outputs.finish(
             args.input.resolve().name, time.monotonic() - began, warnings, account, complete=fault is None
         )
-    for warning in warnings:
+    for warning in (*accounts.common_reasons(playback), *warnings):
         if warning not in footage.tally.warnings:  # those were said at the time
             log.warning(warning)
     if folder != args.out:
         log.warning("What was already in %s is untouched.", args.out)
     unit = f"metres from {summary['scale_source']}" if summary["scale_source"] else "an arbitrary unit"
-    fates = ", ".join(f"{count} {FATES.get(fate, fate)}" for fate, count in account.items() if count)
+    fates = ", ".join(f"{count} {accounts.LEFT_OUT.get(fate, fate)}" for fate, count in account.items() if count)
+    total = sum(account.values())
     print(f"placed {summary['placed']} of {total} frames in {unit} ({fates}): see {folder / 'report.html'}")
     if fault or not summary["placed"]:
         raise fault or OmegaError(f"no frame could be placed: {playback.entries[-1].estimate.reason}")
@@ -108,17 +89,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _shown(files: photos.Files) -> Iterator[tuple[int, Path]]:
     yield from tqdm(files, unit="photo", mininterval=0.5)
-
-
-def _account(playback: Run, tally: Tally, stopped: bool) -> dict[str, int]:
-    """What became of every frame of the input."""
-    states = Counter(entry.estimate.state for entry in playback.entries)
-    rest = max(0, (tally.total or 0) - len(playback.entries) - playback.dropped - tally.unreadable)
-    return {state.value: states[state] for state in State} | {
-        "dropped": playback.dropped,
-        "unreadable": tally.unreadable + rest * (not stopped),
-        "not_reached": rest * stopped,
-    }
+    log.info("matching and placing the photographs")
 
 
 def _kinds(text: str) -> set[str]:

@@ -2,6 +2,7 @@
 
 import argparse
 import bisect
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +19,13 @@ from omega_core.geometry.pose_buffer import PoseBuffer
 from omega_core.io import imu, messages, tables
 from omega_core.io.images import read_depth
 from omega_core.io.kinematics import Kinematics
+from omega_core.io.sources import is_bag
 from omega_core.reconstructor import Reconstructor
 
 if TYPE_CHECKING:
     from omega_core.io.bags import Bag
+
+log = logging.getLogger("omega")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +73,9 @@ class Sensors:
         if args.depth_hint and not self._hints:
             raise OmegaError(f"{args.depth_hint} lists no images")
         self.files: list[Path] = list(filter(None, (args.odometry, args.imu, args.imu_from_camera, args.depth_hint)))
+        self.give_metres = bool(self.files or option or args.camera_height)
+        if not self.give_metres and is_bag(args.input):
+            _offer(options.bag(args.input, "metres"))
 
     def feeding(self, reconstructor: Reconstructor, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The same frames, each once the reconstructor has what was measured around it."""
@@ -103,6 +110,12 @@ class Sensors:
             self._imu = ImuBuffer(mount, len(samples))
             for message in samples:
                 self._imu.add(messages.stamp_of(message), *imu.decode_imu(message))
+
+
+def _offer(bag: "Bag") -> None:
+    kinds = {"--odom-topic": messages.ODOMETRY_TYPE, "--imu-topic": imu.IMU_TYPE}
+    if offers := [f"{option} {topic}" for option, kind in kinds.items() for topic in bag.topics_of(kind)]:
+        log.info("for metres, add %s", " or ".join(offers))
 
 
 def _mount(args: argparse.Namespace) -> np.ndarray | None:

@@ -21,7 +21,6 @@ from omega_core.io.atomic import replacing
 from omega_core.io.tables import format_stamp
 from omega_core.map.keyframe import Keyframe
 from omega_core.offline.run import Entry, Piece
-from omega_core.session import Session
 
 MODELS = (("PINHOLE", 0), ("OPENCV", 4), ("FULL_OPENCV", 8))
 """With their numbers of coefficients. The simplest is taken that is within `SAME_LENS`."""
@@ -71,7 +70,7 @@ class Originals:
                 raise OmegaError(f"{self.names[stamp]} has another shape than the other frames: COLMAP cannot have it")
             lens = lens.scaled(size[0] / lens.size[0], size[1] / lens.size[1], size)
             pixels = lens.project(view.rays(keyframe.seen["pixel"])) if len(keyframe.seen) else np.zeros((0, 2))
-            lens, file = learnt_lens(lens, self._piece.session), self._files.get(stamp)
+            lens, file = self._entries[stamp].learnt(lens), self._files.get(stamp)
             yield Picture(
                 self.names[stamp], keyframe, lens, pixels, rgb, file if file and images.is_plain(file) else None
             )
@@ -89,13 +88,6 @@ class Originals:
             if not wanted:
                 return
         raise OmegaError("the input has changed, or cannot be read a second time, as --save colmap needs")
-
-
-def learnt_lens(lens: Calibration, session: Session) -> Calibration:
-    """With what the images have shown about it."""
-    camera = session.snapshot.camera
-    lens = lens.zoomed(camera.fx / session.rectifier.camera.fx)
-    return replace(lens, distortion=lens.distortion or camera.distortion)
 
 
 def _name(file: Path, root: str) -> str:

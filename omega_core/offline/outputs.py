@@ -140,8 +140,8 @@ class OutputFolder(OwnedFolder):
 
     def _convert_early_depth(self, entries: Iterable[Entry]) -> None:
         """Depth from before the switch to metres is saved in metres too, like its pose."""
-        for entry in entries if self._depths else ():
-            path = Path(self._depths or "") / f"{format_stamp(entry.estimate.stamp)}.npy"
+        for entry in entries:
+            path = self.scratch / FILES["depth"] / f"{format_stamp(entry.estimate.stamp)}.npy"
             factor = tf.scale_of(entry.metric_from_live)
             if factor != 1 and path.exists():
                 np.save(path, np.load(path) * np.float32(factor))
@@ -182,4 +182,4 @@ class OutputFolder(OwnedFolder):
 
 
 def _depth_camera(entry: Entry) -> dict[str, Any]:
-    return asdict(colmap.learnt_lens(entry.rectifier.raw_grid, entry.session))
+    return asdict(entry.learnt(entry.rectifier.raw_grid))

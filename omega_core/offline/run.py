@@ -10,6 +10,7 @@ import numpy as np
 from omega_core.dense.fusion import Fusion
 from omega_core.frame import Frame
 from omega_core.geometry import transforms as tf
+from omega_core.geometry.camera import Calibration
 from omega_core.geometry.cloud import Cloud
 from omega_core.geometry.rectify import Rectifier
 from omega_core.map.keyframe import Anchored, Keyframe
@@ -99,6 +100,12 @@ class Entry:
     @property
     def final_segment(self) -> int | None:
         return self.session.snapshot.segment_of(self.place) if self.place else None
+
+    def learnt(self, lens: Calibration) -> Calibration:
+        """This frame's lens, at any size, with what the images have shown about it."""
+        camera = self.session.snapshot.camera
+        lens = lens.zoomed(camera.fx / self.session.rectifier.camera.fx)
+        return replace(lens, distortion=lens.distortion or camera.distortion)
 
 
 class Run:
