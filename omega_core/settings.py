@@ -19,6 +19,7 @@ RANGES = {
     "window": (2, MAX_WINDOW),
     "window_period": (0.001, 3600.0),
     "camera_height": (0.0, 1000.0),
+    "robot_height": (0.1, 10),
     "max_keyframes": (20, 20_000),
     "max_voxels": (1000, 10_000_000),
 }
@@ -40,6 +41,7 @@ class Settings:
     localise_only: bool = False
     max_keyframes: int = 2000
     max_voxels: int = 500_000
+    robot_height: float = 1.5
 
     def __post_init__(self) -> None:
         for name in ("model", "mask"):  # either may be given as a Path

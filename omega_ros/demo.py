@@ -27,17 +27,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with OwnedFolder(args.out, ["cloud.ply", "report.html"], written_by_a_run) as out:
-        got, start = _play()
+        got, start = _play(clip := read_clip())
         stopping.defer()
-        _report(out.scratch, got, start)
+        _report(out.scratch, got, start, len(clip))
         folder = out.commit()
     print(f"open {folder / 'report.html'} and {folder / 'cloud.ply'}")
 
 
-def _play() -> tuple[dict[str, list[Any]], int]:
+def _play(clip: list[Frame]) -> tuple[dict[str, list[Any]], int]:
     """The messages on each topic since the clip began, and when that was."""
     with Harness() as harness:
-        got, clip = harness.received, read_clip()
+        got = harness.received
         harness.start()
         harness.listen("pose", "status", "pointcloud", "registers", "depth/image", "depth/color", "map")
         harness.wait_until_ready()
@@ -51,7 +51,7 @@ def _play() -> tuple[dict[str, list[Any]], int]:
     return {topic: [m for m in received if messages.stamp_of(m) >= start] for topic, received in got.items()}, start
 
 
-def _report(folder: Path, got: dict[str, list[Any]], start: int) -> None:
+def _report(folder: Path, got: dict[str, list[Any]], start: int, played: int) -> None:
     cloud, last, gallery = cloud_from_message(got["map"][-1]), got["status"][-1], Gallery()
     colours = {messages.stamp_of(message): message for message in got["depth/color"]}
     for message in got["depth/image"]:
@@ -61,12 +61,13 @@ def _report(folder: Path, got: dict[str, list[Any]], start: int) -> None:
         messages.stamp_of(m) - start: messages.decode_pose(m.pose.position, m.pose.orientation) for m in got["pose"]
     }
     statuses = {messages.stamp_of(m) - start: m for m in got["status"] if m.state != m.STALE}
+    missed = played - len(statuses)
     summary = {
         "input": CLIP.name,
         "model": DEFAULT_MODEL,
         "placed": len(track),
         "points": len(cloud.points),
-        "warnings": [],
+        "warnings": [f"The node had no time for {missed} more frames."] if missed > 0 else [],
     }
     summary |= {name: getattr(last, name) for name in ("backend", "intrinsics", "scale_source")}
     summary["frames"] = [frame_summary(stamp, m.state, m.reason, m.epoch, m.metric) for stamp, m in statuses.items()]

@@ -7,7 +7,6 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from omega_core.dense.config import GROUND
 from omega_core.errors import OmegaError
 from omega_core.settings import Settings
 
@@ -19,13 +18,7 @@ class NodeSettings(Settings):
     map_file: str = ""
     map_frame: str = ""
     publish_map_to_odom: bool = False
-    robot_height: float = GROUND.highest
     autostart: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not 0.1 <= self.robot_height <= 10:
-            raise OmegaError(f"robot_height must be from 0.1 to 10, not {self.robot_height}")
 
 
 class Parameters:

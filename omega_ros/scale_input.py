@@ -23,7 +23,7 @@ from omega_ros.headers import header
 from omega_ros.matched import SensorSubscription
 from omega_ros.poses import transform_message
 
-LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+STATIC_TF = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class ScaleInput:
@@ -35,7 +35,7 @@ class ScaleInput:
         self.kinematics = Kinematics(reconstructor.odometry, odom_frame, frames.odom.removesuffix("odom") + "optical")
         self._follows_tf, self._named, self._mounted = bool(odom_frame), "", ("", "")
         self._optical: Publisher | None = None
-        self._static = node.create_subscription(TFMessage, "/tf_static", self._on_static, LATCHED)
+        self._static = node.create_subscription(TFMessage, "/tf_static", self._on_static, STATIC_TF)
         motion = (TFMessage, "/tf", self._on_moving) if odom_frame else (Odometry, "odom", self._on_odometry)
         self.subscriptions = [
             self._subscribe(*motion, "odometry", "odom", depth=20),
@@ -54,7 +54,7 @@ class ScaleInput:
         self._named, optical = frame_id, self.kinematics.optical(frame_id)
         if optical != frame_id and optical != self._frames.image:
             self._complain(f"'{frame_id}' has x forward, so output is in '{optical}', which is joined to it", once=True)
-            self._optical = self._optical or self._node.create_publisher(TFMessage, "/tf_static", LATCHED)
+            self._optical = self._optical or self._node.create_publisher(TFMessage, "/tf_static", STATIC_TF)
             edge = transform_message(header(0, frame_id), optical, tf.BODY_FROM_OPTICAL)
             self._optical.publish(TFMessage(transforms=[edge]))
         return optical

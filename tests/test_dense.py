@@ -58,7 +58,7 @@ def errors(result, picture):
 
 def grid_of(snapshot):
     fusion = Fusion(100_000)
-    return occupancy(snapshot, 0, fusion.cloud(snapshot, 0).points, fusion.voxel)
+    return occupancy(snapshot, 0, fusion.cloud(snapshot, 0).points, fusion.voxel, Settings.robot_height)
 
 
 def cell(grid, x, y):
@@ -196,3 +196,6 @@ def test_the_saved_grid_reads_as_map_server_reads_it(omega, refused, tmp_path, e
         return cells[row, column]
 
     assert [at(*BOX_AT), at(0.9, -0.4), at(-1.5, 0)] == [OCCUPIED, FREE, UNKNOWN]
+    assert omega("reconstruct", folder, "--out", tmp_path / "low", *arguments, "--robot-height", 0.2)[0] == 0
+    low = np.asarray(Image.open(tmp_path / "low/grid.pgm"))
+    assert 0 < np.count_nonzero(low == 0) < np.count_nonzero(cells == OCCUPIED)

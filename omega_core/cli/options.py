@@ -34,6 +34,7 @@ PIPELINE = {
     "window_period": "seconds between them under the stamps rule",
     "mask": "an image that is black over what to ignore",
     "camera_height": "metres over the floor, to take scale from",
+    "robot_height": "metres, over which nothing is an obstacle in the grid",
     "loop_closure": "recognise places and close loops",
     "max_keyframes": "beyond this many, the oldest are dropped",
     "max_voxels": "beyond this many, the cloud gets coarser",

@@ -153,8 +153,6 @@ class GroundConfig:
     # Obstacles
     lowest: tuple[float, float] = (0.05, 0.1)
     """In metres, and as a share of the camera's height: anything lower than both is within the error of the floor."""
-    highest: float = 1.5
-    """Metres, by default. The robot passes under anything higher."""
     sigmas: float = 2.5
     """Expected errors by which an obstacle stands clear of the floor."""
     vaguest: float = 0.3

@@ -38,9 +38,7 @@ class Grid:
         return self.origin + self.resolution * np.column_stack([columns + 0.5, rows + 0.5, 0 * rows])
 
 
-def occupancy(
-    snapshot: Snapshot, segment: int, points: np.ndarray, voxel: float, highest: float = GROUND.highest
-) -> Grid | None:
+def occupancy(snapshot: Snapshot, segment: int, points: np.ndarray, voxel: float, highest: float) -> Grid | None:
     """Occupied by the fused `points`; free where a view has looked across at ankle height. None with no floor."""
     views = depth_views(snapshot.members(segment))
     found = _floors(snapshot, segment) if views and len(points) and snapshot.segments[segment].scale_source else None

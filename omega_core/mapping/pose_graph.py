@@ -14,7 +14,7 @@ from omega_core.mapping import edits
 from omega_core.mapping.config import MAPPING
 from omega_core.mapping.readings import Readings
 
-HELD = 1e6
+FIXED = 1e6
 
 
 class Link(NamedTuple):
@@ -48,9 +48,9 @@ def relaxed(
     weights = np.sqrt(shared / 100)[:, None] / np.repeat(MAPPING.edge_noise, (3, 3, 1))
     weights[:, :3] /= np.array([keyframe.range for keyframe in keyframes])[b, None]
     stiffness = np.zeros((len(keyframes), 7))
-    stiffness[0, : 7 if scales is None else 6] = HELD
-    stiffness[0, 3:6] = 0 if ups else HELD
-    stiffness[[keyframe.frozen for keyframe in keyframes]] = HELD
+    stiffness[0, : 7 if scales is None else 6] = FIXED
+    stiffness[0, 3:6] = 0 if ups else FIXED
+    stiffness[[keyframe.frozen for keyframe in keyframes]] = FIXED
     nodes, log_growth = start, np.zeros(len(keyframes))
     for _ in range(6):
         errors, blocks = linearise(nodes[a], nodes[b], wanted)
@@ -84,7 +84,7 @@ def _level(own: np.ndarray, gradient: np.ndarray, vertical: np.ndarray, read: li
     trust = 1 / (MAPPING.up_reading_noise**2 + (misses**2).sum(1) / 4)
     own[read, 3:6, 3:6] += trust[:, None, None] * (np.eye(3) - vertical[read, :, None] * vertical[read, None])
     gradient[read, 3:6] += trust[:, None] * misses
-    own[0, 3:6, 3:6] += HELD * np.outer(vertical[0], vertical[0])
+    own[0, 3:6, 3:6] += FIXED * np.outer(vertical[0], vertical[0])
 
 
 def linearise(a: np.ndarray, b: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,8 @@ def grid_of(piece: Piece) -> Grid:
     if not piece.snapshot.segments[piece.segment].scale_source:
         raise OmegaError("there is no grid, because the output is not in metres")
     cloud, voxel = piece.fused
-    if (grid := occupancy(piece.snapshot, piece.segment, cloud.points, voxel)) is None:
+    grid = occupancy(piece.snapshot, piece.segment, cloud.points, voxel, piece.session.settings.robot_height)
+    if grid is None:
         raise OmegaError("there is no grid, because too little floor was seen")
     return grid
 

@@ -172,6 +172,8 @@ class TrackingConfig:
     """To begin a map on."""
     candidates: int = 2
     """Places that look most like a lost frame, and are tried."""
+    features: tuple[int, float] = (1200, 0.6)
+    """The most that are kept, and the size at which they are sought. SIFT doubles the image, so little is lost."""
     weakest_feature: float = 0.015
     """SIFT's contrast threshold: under half the usual, for dim rooms."""
     match_ratio: float = 0.85

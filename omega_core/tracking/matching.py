@@ -10,9 +10,6 @@ from omega_core.geometry.camera import Pinhole
 from omega_core.tracking.config import TRACKING
 from omega_core.tracking.pose import consensus
 
-SHRINK = 0.6
-"""SIFT doubles the image first, so little is lost."""
-
 
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -20,7 +17,8 @@ class Features:
     descriptors: np.ndarray
 
 
-def describe(grey: np.ndarray, usable: np.ndarray | None = None, shrink: float = SHRINK, most: int = 1200) -> Features:
+def describe(grey: np.ndarray, usable: np.ndarray | None = None) -> Features:
+    most, shrink = TRACKING.features
     small = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     mask = (
         None if usable is None else cv2.resize(usable.view(np.uint8), small.shape[::-1], None, 0, 0, cv2.INTER_NEAREST)

@@ -111,7 +111,7 @@ class EngineBuilder:
 
     def _recorded(self) -> Path:
         def record(folder: Path) -> None:
-            log.info("recording float32 answers (%s)", check.describe(self.plan))
+            log.info("preparing engines (%s); they are kept for later runs", check.describe(self.plan))
             check.record(self._reference(), folder)
 
         entry = cache.Entry("answers", self.source.digest, self.plan, self._shipped)

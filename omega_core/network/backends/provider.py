@@ -97,8 +97,9 @@ class Provider:
     def _open(self, rung: int, plan: Plan) -> bool:
         """False for engines that are missing or refused."""
         if self._predictor is None and (backend := self._ladder[rung][1](plan)):
+            if backend.name != self.name:
+                log.info("backend: %s", backend.name)
             self._predictor, self.name = Predictor(backend), backend.name
-            log.info("backend: %s", self.name)
         return self._predictor is not None
 
     def _drop(self) -> None:
