@@ -60,8 +60,7 @@ def keep_as_people_do(folder, images):
 def write_phone_video(path, images, degrees):
     stored = [np.ascontiguousarray(np.rot90(image, -degrees // 90)) for image in images]
     with av.open(path, "w", "mp4") as container:
-        stream = container.add_stream("mpeg4", 30, bit_rate=10**8)
-        stream.height, stream.width = stored[0].shape[:2]
+        stream = container.add_stream("mpeg4", 30, bit_rate=10**8, height=len(stored[0]), width=stored[0].shape[1])
         for image in stored:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())

@@ -436,6 +436,17 @@ def test_the_recipe_for_the_bundled_model_draws_from_nothing_but_its_own_data():
     }
 
 
+def test_the_help_gives_each_recipes_whole_first_sentence(omega, capsys):
+    with pytest.raises(SystemExit):
+        omega("train", "--help")
+    assert "training.npz" in capsys.readouterr().out
+
+
+def test_labelling_prints_none_of_colmaps_log(engines, tmp_path):
+    command = [sys.executable, "-m", "omega_core", "label", CLIP, "--out", tmp_path]
+    assert ".cc:" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+
 def test_labels_from_raw_video_are_right_and_can_be_trained_on(engines, tmp_path, omega, refused):
     world = worlds.drive().pick(range(70))
     assert omega("label", world.save(tmp_path / "raw"), "--out", tmp_path / "labels")[0] == 0

@@ -1,6 +1,7 @@
 """`omega train`."""
 
 import argparse
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -25,7 +26,7 @@ ADAPTERS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="WHAT")
     for path in sorted(RECIPES.glob("*.yaml")):
-        about = path.read_text().removeprefix("# ").partition(".")[0]
+        about = re.split(r"\.\s", path.read_text().removeprefix("# "))[0]
         _add_recipe(commands.add_parser(path.stem, help=about[0].lower() + about[1:])).set_defaults(recipe=path.stem)
     _add_recipe(commands.add_parser("recipe", help="run a YAML file of your own")).add_argument(
         "recipe", metavar="FILE"

@@ -41,7 +41,12 @@ def adjust(piece: Piece, calibrated: bool) -> Adjusted:
     )
     solver = getattr(options, "ceres", options)  # COLMAP 4 keeps the solver's options apart
     solver.loss_function_type = pycolmap.LossFunctionType.CAUCHY  # squares would let a few bad tracks bend the lens
-    pycolmap.bundle_adjustment(model, options)
+    everything = pycolmap.BundleAdjustmentConfig()
+    everything.fix_gauge(pycolmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)
+    for number in model.images:
+        everything.add_image(number)
+    pycolmap.ObservationManager(model).filter_observations_with_negative_depth()
+    pycolmap.create_default_bundle_adjuster(options, everything, model).solve()  # `bundle_adjustment` turns logging on
     pycolmap.ObservationManager(model).filter_all_points3D(2.0, 1.5)
     model.update_point_3d_errors()
     poses, points = [], []

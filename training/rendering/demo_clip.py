@@ -27,8 +27,8 @@ def main() -> None:
     origins = 2.0 * paths.heading(0.75 + 1.5 * progress) + np.outer(1.45 + 0.12 * np.sin(7 * progress), [0, 0, 1])
     renderer = Renderer(made_up_textures())
     with av.open(CLIP, "w") as container:
-        stream = container.add_stream("libx264", RATE, {"crf": "24", "preset": "slow"})
-        stream.width, stream.height = CAMERA.size
+        quality = {"crf": "24", "preset": "slow"}
+        stream = container.add_stream("libx264", RATE, quality, width=CAMERA.width, height=CAMERA.height)
         for pose in paths.looking(origins, np.array([0, -0.3, 0.6]) - origins):
             image = renderer.render(pen.scene, CAMERA, pose, oversample=2).image
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
