@@ -17,7 +17,7 @@ from omega_core.io.tables import read_trajectory
 from omega_core.map import file as map_file
 from omega_core.network.model import checkpoint
 from omega_core.offline import metrics
-from tests import worlds
+from tests import bags, worlds
 from tests.bags import write_bag
 from tests.conftest import shared
 from tests.files import write_phone_video
@@ -182,6 +182,7 @@ def test_odometry_for_other_stamps_is_not_passed_off_as_metres(sequence, tmp_pat
     _, said, warned = omega("reconstruct", sequence, "--out", tmp_path, "--odometry", tmp_path / "odometry.txt")
     assert "arbitrary unit" in said
     assert "NOT in metres" in warned
+    assert "?." not in warned
 
 
 def test_a_run_says_why_its_frames_are_degraded(tmp_path, omega):
@@ -199,6 +200,21 @@ def test_a_bags_unused_odometry_is_offered(tmp_path, omega):
     command = "reconstruct", write_bag(tmp_path / "bag", world.frames, world=world), "--out", tmp_path / "out"
     assert "for metres, add --odom-topic /odom" in omega(*command)[2]
     assert "for metres, add" not in omega(*command, "--odom-frame", "odom")[2]
+
+
+def test_a_folders_made_up_stamps_are_named_when_they_meet_a_sensors(tmp_path, omega):
+    folder = worlds.drive().pick(range(3)).save(tmp_path / "drive")
+    options = "--out", tmp_path / "out", "--odometry", folder / "groundtruth.txt"
+    warned = omega("reconstruct", folder / "rgb", *options)[2]
+    assert "are stamped 0, 0.1" in warned
+    assert "are stamped 0, 0.1" not in omega("reconstruct", folder, *options)[2]
+
+
+def test_a_bag_whose_images_frame_has_x_forward_says_so(tmp_path, omega, monkeypatch):
+    monkeypatch.setattr(bags, "MOUNT", bags.MOUNT @ tf.invert(tf.BODY_FROM_OPTICAL))
+    world = worlds.drive().pick(range(2))
+    bag = write_bag(tmp_path / "bag", world.frames, world=world)
+    assert "'camera' has x forward" in omega("reconstruct", bag, "--out", tmp_path / "out", "--odom-topic", "/odom")[2]
 
 
 def test_files_of_format_1_still_open():

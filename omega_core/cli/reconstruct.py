@@ -50,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
     beside = sensors.Sensors(args)
     if "grid" in save and not beside.give_metres:
         raise OmegaError("--save grid needs metres: give odometry, an IMU, a depth hint or --camera-height")
+    if beside.files and not footage.stamped:
+        footage.tally.warn("A folder's images are stamped 0, 0.1 s and so on: list their real times in rgb.txt.")
     inputs = [Path(path) for path in (args.input, *beside.files, args.mask) if path]
     with OutputFolder(args.out, save, taught, inputs) as outputs:
         reconstructor = Reconstructor(settings)

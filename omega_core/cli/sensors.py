@@ -110,6 +110,8 @@ class Sensors:
             self._imu = ImuBuffer(mount, len(samples))
             for message in samples:
                 self._imu.add(messages.stamp_of(message), *imu.decode_imu(message))
+        if kinematics.optical(camera) != camera:
+            log.info("by /tf_static, '%s' has x forward, so the camera is taken to look along its x", camera)
 
 
 def _offer(bag: "Bag") -> None:

@@ -31,15 +31,15 @@ def fates(run: Run, tally: Tally, stopped: bool) -> dict[str, int]:
 
 def warnings(run: Run, counts: dict[str, int], photographs: dict[int, Path]) -> Iterator[str]:
     """`counts` are the `fates`. `photographs` are a set's files, by stamp."""
-    estimates = [entry.estimate for entry in run.entries]
+    last = run.entries[-1].estimate
     for fate in filter(counts.get, LEFT_OUT):
         yield f"{counts[fate]} of {sum(counts.values())} frames were {LEFT_OUT[fate]}."
     if photographs and (lost := [photographs[each.estimate.stamp].name for each in run.entries if not each.place]):
         yield f"Could not be placed: {', '.join(lost)}."
-    if unscaled := run.reconstructor.expects_metres and not any(estimate.metric for estimate in estimates):
-        yield "The output is NOT in metres: the source of scale missed these stamps, or saw too little."
-    if (last := estimates[-1]).reason and (unscaled or last.state is State.TRACKING):
-        yield f"At the last frame: {last.reason}."
+    if unscaled := run.reconstructor.expects_metres and not any(entry.estimate.metric for entry in run.entries):
+        yield "The output is NOT in metres" + ("." if last.reason else ": the source of scale saw too little.")
+    if last.reason and (unscaled or last.state is State.TRACKING):
+        yield _sentence(f"At the last frame: {last.reason}")
     yield from filter(None, (entry.rectifier.lens.doubt for entry in run.placed[:1]))
 
 
@@ -50,4 +50,8 @@ def common_reasons(run: Run) -> Iterator[str]:
         alike[estimate.state, re.sub(r"[\d.]+", "", estimate.reason)].append(estimate.reason)
     for (state, _), reasons in alike.items():
         if state is not State.TRACKING and len(reasons) > max(1, COMMON * len(run.entries)):
-            yield f"{len(reasons)} frames were {state.value}: {reasons[len(reasons) // 2]}."
+            yield _sentence(f"{len(reasons)} frames were {state.value}: {reasons[len(reasons) // 2]}")
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith("?") else f"{text}."
