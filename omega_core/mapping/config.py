@@ -161,6 +161,8 @@ class MappingConfig:
     """Of log scale, by which two sources may differ beyond their noise, and still agree."""
     lasting: int = 8
     """Readings, of those polled, by which one source overrules the scale that it gave before."""
+    longest_slip: float = 4.0
+    """Seconds that it must also wait, if it had borne that scale out by as many."""
     depth_reading_noise: float = 0.04
     """Of one reading of log scale from a hint or the floor."""
     hint_miss: float = 0.3

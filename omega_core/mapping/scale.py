@@ -13,6 +13,7 @@ from omega_core.mapping.config import MAPPING
 from omega_core.mapping.imu_fit import ImuFit
 from omega_core.mapping.readings import Readings, from_depth, from_floor, from_hint, hint_fault
 from omega_core.mapping.vote import AS_IT_IS, Opinion, vote
+from omega_core.stamps import SECOND
 from omega_core.tracking.tracked import FrameDepth, TrackedFrame
 
 SENSED_UP = ("mount", "imu")
@@ -23,6 +24,8 @@ class MetricScale:
         self._camera_height, self._mounted, self._since_correction = camera_height, False, 0
         self._confirmed: set[int] = set()
         """The segments on whose scale two sources have agreed."""
+        self._upheld: dict[tuple[int, str], int] = {}
+        """The last stamp at which a source had long agreed with a segment's scale."""
 
     def unread(self, keyframe: Keyframe, frame: TrackedFrame, hinted: bool) -> list[str]:
         """The sources that a frame's depth could be read against, and that its keyframe has no reading from."""
@@ -62,11 +65,15 @@ class MetricScale:
             trust = replace(snapshot.trust, disbelieved=verdict.losers, disagreement=verdict.disagreement)
             snapshot = replace(snapshot, trust=replace(trust, outvoted=verdict.seconded))
         opinion, (up_source, up) = opinions[verdict.winner], self._up(snapshot, members, imu, z_is_up)
+        many = opinion.readings >= MAPPING.lasting
         yields = about.scale_source in ("", "camera_height", *verdict.losers)
         if not opinion.agrees(AS_IT_IS) or not about.scale_source:
-            lasting = opinion.readings >= MAPPING.lasting and verdict.winner != "camera_height"
+            since = members[-1].stamp - self._upheld.get((segment, verdict.winner), -np.inf)
+            lasting = many and since > MAPPING.longest_slip * SECOND and verdict.winner != "camera_height"
             due = not loaded and (lasting or (yields and verdict.winner != about.scale_source))
             return _switched(snapshot, segment, opinion.log_factor, verdict.winner, up_source, up) if due else snapshot
+        if many:
+            self._upheld[segment, verdict.winner] = members[-1].stamp
         source = verdict.winner if yields else about.scale_source
         if up_source in SENSED_UP and about.up_source not in SENSED_UP and not loaded:
             return _switched(snapshot, segment, opinion.log_factor, source, up_source, up)
