@@ -10,16 +10,18 @@ import yaml
 from PIL import Image
 
 from omega_core import Reconstructor, Settings, State
-from omega_core.dense.fusion import Fusion
+from omega_core.dense.fusion import Fusion, confirmed
 from omega_core.dense.grid import FREE, OCCUPIED, UNKNOWN, occupancy
 from omega_core.dense.metres import with_floor
 from omega_core.dense.obstacles import Split
+from omega_core.dense.views import DepthView
 from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.geometry.depth_views import compare_depth
 from omega_core.geometry.floor import Floor
 from omega_core.geometry.pose_buffer import PoseBuffer
 from omega_core.map import file as map_file
+from omega_core.map.depth import KeyframeDepth, compressed
 from tests import worlds
 from tests.worlds import Oracle, World, mounted, play
 from training.rendering import paths, places
@@ -199,3 +201,16 @@ def test_the_saved_grid_reads_as_map_server_reads_it(omega, refused, tmp_path, e
     assert omega("reconstruct", folder, "--out", tmp_path / "low", *arguments, "--robot-height", 0.2)[0] == 0
     low = np.asarray(Image.open(tmp_path / "low/grid.pgm"))
     assert 0 < np.count_nonzero(low == 0) < np.count_nonzero(cells == OCCUPIED)
+
+
+def test_depth_is_still_confirmed_once_its_distortion_is_taken_out():
+    camera, wall = Pinhole(128, 96, 120.0, 120.0, radial=0.1), np.ones((96, 128), np.float32)
+    jpeg = compressed(np.full((96, 128, 3), 128, np.uint8))
+    views = [
+        DepthView(
+            KeyframeDepth.of(np.eye(4), jpeg, wall, 0.02 * wall, wall[0], 0).undistorted(camera),
+            tf.compose(np.eye(3), np.array([x, 0, 0])),
+        )
+        for x in (0, -0.3, 0.3)
+    ]
+    assert np.isfinite(confirmed(replace(camera, radial=0.0), views[0], views)).mean() > 0.85

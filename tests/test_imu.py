@@ -203,14 +203,14 @@ def test_the_node_takes_an_imu_and_a_frame_that_has_x_forward(rig, monkeypatch):
     from omega_ros import harness
     from omega_ros.headers import header
     from omega_ros.poses import transform_message
-    from omega_ros.scale_input import LATCHED
+    from omega_ros.scale_input import STATIC_TF
 
     monkeypatch.setattr(harness, "CAMERA_FRAME", "camera_link")
     mounts = {"camera_link": np.eye(4), "imu": tf.BODY_FROM_OPTICAL @ tf.invert(MOUNT)}
     edges = [transform_message(header(0, "base_link"), name, mount) for name, mount in mounts.items()]
-    rig.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=edges))
+    rig.node.create_publisher(TFMessage, "/tf_static", STATIC_TF).publish(TFMessage(transforms=edges))
     imu, static = rig.node.create_publisher(Imu, "/omega/imu", 400), []
-    rig.node.create_subscription(TFMessage, "/tf_static", lambda message: static.extend(message.transforms), LATCHED)
+    rig.node.create_subscription(TFMessage, "/tf_static", lambda message: static.extend(message.transforms), STATIC_TF)
     rig.up("depth/image")
     rig.wait(imu.get_subscription_count, "the imu subscription")
     stamps, samples = flights.felt(flights.weaving)

@@ -49,6 +49,7 @@ class KeyframeDepth:
 
     def undistorted(self, camera: Pinhole) -> "KeyframeDepth":
         depth, noise = (camera.undistort(x.astype(np.float32)).astype(np.float16) for x in (self.depth, self.noise))
+        noise[np.isnan(noise)] = 1  # where the lens saw nothing
         return replace(self, jpeg=compressed(camera.undistort(self.image(), smooth=True)), depth=depth, noise=noise)
 
 
