@@ -62,6 +62,8 @@ class Session:
         self.frames: WeakKeyDictionary[View, TrackedFrame] = WeakKeyDictionary()
         self.depths: WeakKeyDictionary[View, FrameDepth] = WeakKeyDictionary()
         self._unplaced: deque[View] = deque(maxlen=30)
+        self._unmapped: list[int] = []
+        """The ids of keyframes that the mapper has yet to add."""
         self._mark: TrackedFrame | None = None
         self.near: np.ndarray | None = None
         """Roughly where the user has said that the camera is, in the loaded map."""
@@ -99,8 +101,13 @@ class Session:
         return view, self._freezing.checked(image, self.tracker.last, self.snapshot.trust)
 
     def doubted(self, frame: TrackedFrame) -> TrackedFrame:
-        """Degraded if the other sensors contradict it."""
+        """Degraded if the other sensors contradict it, or if the map has not kept up with the camera."""
         reason = self._freezing.doubt(frame.image) or self._agreement.disagreement(frame, self.snapshot)
+        newest = next(reversed(self.snapshot.keyframes), -1)
+        self._unmapped = [number for number in self._unmapped if number > newest]
+        if len(self._unmapped) >= TRACKING.backlog:
+            reason = reason or f"mapping is {len(self._unmapped)} keyframes behind: the processor is overloaded"
+        self._unmapped += [frame.image.id] * frame.is_keyframe
         if self._agreement.broke_the_path(frame.image.stamp) or frame.breaks_path:
             self.estimator.new_epoch()
         return replace(frame, degraded_reason=reason) if reason else frame

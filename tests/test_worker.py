@@ -106,6 +106,24 @@ def test_poses_go_on_while_the_mapper_is_held_up(live, monkeypatch, step):
     assert metrics.aligned_errors(np.array(poses), world.poses)[0].max() < 0.015
 
 
+def test_poses_are_doubted_while_the_mapper_is_many_keyframes_behind(live):
+    world, gate, estimates = drive().pick(range(60)), Gate(), []
+    threaded = live(Oracle(world))
+    for frame in world.frames[:20]:
+        threaded.step(frame)
+    gate.open.clear()
+    threaded.reconstructor.mapping.submit(gate)
+    frames = iter(world.frames[20:])
+    for frame in frames:
+        estimates.append(threaded.reconstructor.track(frame))
+        if estimates[-1].state is not State.TRACKING:
+            break
+    gate.open.set()
+    assert (estimates[-1].state, estimates[-1].reason[:29]) == (State.DEGRADED, "mapping is 4 keyframes behind")
+    threaded.reconstructor.mapping.submit(lambda: None).result()
+    assert threaded.offer(next(frames)).state is State.TRACKING
+
+
 def test_a_network_that_raises_is_reported_and_tracking_carries_on(live):
     def spoil(prediction):
         if worlds.index_of(prediction.window.newest.stamp) in (0, 5):

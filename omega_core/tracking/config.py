@@ -113,6 +113,8 @@ class TrackingConfig:
     plenty: int = 90
 
     # How far to believe it
+    backlog: int = 4
+    """Keyframes that await the mapper. With so many, the pose rests on old and unadjusted landmarks, and drifts."""
     fewest_sure: int = 45
     """Landmarks, below which a pose is degraded."""
     largest_residual: float = 2.5
