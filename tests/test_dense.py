@@ -123,7 +123,9 @@ def test_the_grid_gains_and_loses_a_box_while_the_robot_is_parked_and_is_saved_s
         grids += [grid_of(reconstructor.session.snapshot)] * (index in (9, 11, 13, 15))
     reconstructor.save_map(tmp_path / "a.omap")
     grids.append(grid_of(map_file.load(tmp_path / "a.omap")[0]))
-    assert [cell(grid, *BOX_AT) for grid in grids] == [OCCUPIED, FREE, OCCUPIED, FREE, FREE]
+    face = [BOX_AT + np.array([-0.125, aside]) for aside in (-0.1, 0, 0.1)]  # its top is seen at a glancing angle
+    assert [{cell(grid, *at) for at in face} for grid in grids] == [{OCCUPIED}, {FREE}, {OCCUPIED}, {FREE}, {FREE}]
+    assert [cell(grid, *BOX_AT) == FREE for grid in grids] == [False, True, False, True, True]
     np.testing.assert_array_equal(grids[3].cells, grids[4].cells)
     for grid in grids:
         assert [cell(grid, x, 0) for x in (-1.5, 0.3, 2.6)] == [UNKNOWN, FREE, UNKNOWN]

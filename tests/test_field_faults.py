@@ -127,11 +127,11 @@ def test_a_signal_does_not_wait_for_inference(rig, number):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_during_a_build_exits_cleanly(rig, clip, number, monkeypatch):
+def test_a_signal_during_a_build_exits_cleanly(rig, clip, tiny, number, monkeypatch):
     import psutil
 
     monkeypatch.setenv("OMEGA_CACHE", str(rig.folder))
-    rig.up()
+    rig.up(model=tiny["causal"])
     rig.hold(clip[0], lambda: rig.received["registers"])
     builders = psutil.Process(rig.process.pid).children()
     rig.play((Frame(rig.now(), frame.image, frame.calibration) for frame in clip[:5]), 30)
@@ -139,6 +139,15 @@ def test_a_signal_during_a_build_exits_cleanly(rig, clip, number, monkeypatch):
     assert rig.process.wait(20) == 0
     assert builders
     assert not any(builder.is_running() for builder in builders)
+
+
+def test_a_signal_while_the_node_itself_builds_engines_exits_cleanly(rig, clip, monkeypatch):
+    monkeypatch.setenv("OMEGA_CACHE", str(rig.folder))
+    rig.up()
+    rig.hold(clip[0], lambda: b"building" in (rig.folder / "node.log").read_bytes())
+    rig.process.send_signal(signal.SIGINT)
+    assert rig.process.wait(20) == 0
+    assert b"Traceback" not in (rig.folder / "node.log").read_bytes()
 
 
 def test_a_kill_during_save_map_leaves_the_old_map(rig):
