@@ -207,6 +207,11 @@ def test_a_few_far_landmarks_do_not_carry_a_drive_across_a_gap(name, fault):
     assert (found["wrong"], found["timeline"][-5:]) == (0, ".....")
 
 
+def test_a_floor_that_later_pictures_show_to_lean_is_no_longer_given_as_up():
+    found = trial(shared("data/sequences/tum_fr1_rpy"), faults.hints, 9, False, None)
+    assert "U" not in found["timeline"][20:]
+
+
 def test_wheels_that_spin_for_seconds_do_not_overrule_the_scale_that_they_gave():
     found = trial(shared("data/sequences/kitti_clip1"), faults.lifted, 7, False, None)
     assert (found["wrong"], found["timeline"][:15], found["timeline"][-15:]) == (0, 15 * ".", 15 * "d")

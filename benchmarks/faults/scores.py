@@ -45,7 +45,7 @@ def errors(estimates: list[Estimate], depths: np.ndarray, true_depths: np.ndarra
             [
                 np.linalg.norm(misses - np.median(misses[sound], axis=0), axis=1) / allowed,
                 tf.angle(tf.invert(turned) @ want) / TURN,
-                tilts / TILT * (own[0].up_source != "camera"),
+                tilts / TILT * [e.up_source != "camera" for e in own],
                 np.nan_to_num(np.abs(np.log(depths / true_depths))[rows]) / np.log(SCALE) * own[0].metric,
             ]
         )

@@ -33,21 +33,26 @@ VERTICALS = VerticalsConfig()
 
 
 def up_by_edges(camera: Pinhole, grey: np.ndarray, floor_up: np.ndarray) -> np.ndarray | None:
-    """The up by which most long edges are upright, or level and at right angles. None unless that is the floor's."""
+    """None unless the edges' up is the floor's."""
+    if (up := clearest_up(camera, grey, floor_up)) is None or up @ floor_up < math.cos(VERTICALS.same):
+        return None
+    return floor_up if up @ floor_up > math.cos(1.5 * VERTICALS.step) else up  # the search is no finer than that
+
+
+def clearest_up(camera: Pinhole, grey: np.ndarray, near: np.ndarray) -> np.ndarray | None:
+    """The up by which most long edges are upright, or level and at right angles, if one stands out."""
     found = cv2.createLineSegmentDetector().detect(grey)[0]
     ends = np.zeros((0, 2, 2)) if found is None else found.reshape(-1, 2, 2).astype(np.float64)
     lengths = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) / max(camera.size)
     rays, lengths = camera.rays(ends[lengths > VERTICALS.shortest]), lengths[lengths > VERTICALS.shortest]
     side = np.arange(-VERTICALS.reach, VERTICALS.reach, VERTICALS.step)
     leans = np.array([(x, y, 0) for x in side for y in side if math.hypot(x, y) <= VERTICALS.reach])
-    level_from_camera = tf.rotation(leans) @ tf.levelling(floor_up)[:3, :3]
+    level_from_camera = tf.rotation(leans) @ tf.levelling(near)[:3, :3]
     support = _support(level_from_camera @ _unit(np.cross(rays[:, 0], rays[:, 1])).T, lengths)
     ups = level_from_camera[:, 2]
     up, most = ups[support.argmax()], support.max()
     clear = support[ups @ up < math.cos(VERTICALS.agreeing)].max() < VERTICALS.rival * most
-    if not (clear and most > VERTICALS.least_length and up @ floor_up > math.cos(VERTICALS.same)):
-        return None
-    return floor_up if up @ floor_up > math.cos(1.5 * VERTICALS.step) else up  # the search is no finer than that
+    return up if clear and most > VERTICALS.least_length else None
 
 
 def _support(normals: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ class MappingConfig:
     """Pixels to each side over which a landmark's surface is measured: a little more than its patch."""
     steepest_slant: float = 0.015
     """Log depth per pixel. Anything steeper is an edge."""
+    level_views: int = 6
+    """Keyframes whose edges may be asked whether the floor in the first one was level."""
     passing: int = 60
     """Keyframes of its own that a run keeps, to follow the camera by, while it only localises in a loaded map."""
 

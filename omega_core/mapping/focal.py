@@ -8,10 +8,11 @@ import numpy as np
 from omega_core.geometry import transforms as tf
 from omega_core.map.config import MAP
 from omega_core.map.keyframe import Keyframe
-from omega_core.map.snapshot import Segment, Snapshot
+from omega_core.map.snapshot import Snapshot
 from omega_core.mapping import adjustment
 from omega_core.mapping.bundle import Bundle
 from omega_core.mapping.config import MAPPING
+from omega_core.mapping.level import without_floor
 
 
 class FocalSchedule:
@@ -32,18 +33,13 @@ class FocalSchedule:
             snapshot = replace(snapshot, focal_doubted=False)
         elif count >= self._trial_due:
             snapshot, self._trial_due = _tried(snapshot, segment), count + max(1, count // 2)
-        if before.calibrated and snapshot.contradicted:
-            snapshot = replace(snapshot, segments=tuple(map(_without_floor, snapshot.segments)))
+        if before.calibrated and snapshot.contradicted:  # up from a picture is only as good as the focal length was
+            snapshot = replace(snapshot, segments=tuple(map(without_floor, snapshot.segments)))
         if due or snapshot.calibrated != before.calibrated:
             settled = snapshot.focal_noise < MAPPING.focal_known and count >= MAPPING.focal_keyframes
             interval = count if snapshot.calibrated else min(max(1, count // 3), MAPPING.focal_interval)
             self._due = math.inf if settled else count + interval
         return snapshot
-
-
-def _without_floor(about: Segment) -> Segment:
-    """Up from one picture is only as good as the focal length was."""
-    return replace(about, up_source="camera") if about.up_source == "floor" and not about.scale_source else about
 
 
 def _without_calibration(snapshot: Snapshot, segment: int) -> Snapshot:

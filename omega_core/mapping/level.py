@@ -1,0 +1,37 @@
+"""A second opinion on the up that a floor in one picture gave."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from omega_core.geometry import verticals
+from omega_core.map.snapshot import Segment, Snapshot
+from omega_core.mapping.config import MAPPING
+from omega_core.tracking.tracked import TrackedFrame
+
+
+def without_floor(about: Segment) -> Segment:
+    """No longer called level, if it was so by one picture alone."""
+    return replace(about, up_source="camera") if about.up_source == "floor" and not about.scale_source else about
+
+
+class LevelCheck:
+    """Asks the edges in the next few keyframes, until most of them agree."""
+
+    def __init__(self) -> None:
+        self._ups: list[np.ndarray] = []
+        self._left = MAPPING.level_views
+
+    def updated(self, snapshot: Snapshot, frame: TrackedFrame) -> Snapshot:
+        keyframe, segments = snapshot.keyframes[frame.image.id], list(snapshot.segments)
+        about, rotation = segments[keyframe.segment], keyframe.pose[:3, :3]
+        if not self._left or frame.begins or without_floor(about) is about or keyframe.segment in snapshot.loaded:
+            return snapshot
+        self._left -= 1
+        if (up := verticals.clearest_up(snapshot.camera, frame.image.grey, rotation[2])) is not None:
+            self._ups.append(rotation @ up)
+        if len(self._ups) < 2 or (up := verticals.agreed_up(self._ups)) is None:
+            return snapshot
+        self._left, segments[keyframe.segment] = 0, without_floor(about)
+        return snapshot if up[2] > math.cos(verticals.VERTICALS.same) else replace(snapshot, segments=tuple(segments))
