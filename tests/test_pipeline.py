@@ -250,9 +250,8 @@ def test_old_frames_are_let_go():
 
 def test_a_place_that_is_visited_again_and_again_stops_gaining_keyframes():
     folder = shared("data/sequences/tum_fr1_xyz")
-    frames = list(open_footage(folder, read_calibration(folder / "intrinsics.txt")).frames)[
-        150:347:2
-    ]  # it ends where it began
+    frames = list(open_footage(folder, read_calibration(folder / "intrinsics.txt")).frames)
+    frames = frames[150:347:2]  # it ends where it began
     run, counts = Run(Reconstructor()), []
     for lap in range(5):
         start = lap * len(frames)

@@ -8,12 +8,16 @@ import numpy as np
 from omega_core.geometry import transforms as tf
 from omega_core.map.keyframe import BEND, Keyframe
 from omega_core.map.landmarks import Landmarks, among
-from omega_core.map.snapshot import Snapshot
+from omega_core.map.snapshot import Segment, Snapshot
 
 
 def with_keyframes(snapshot: Snapshot, keyframes: Iterable[Keyframe]) -> Snapshot:
     """Changed ones, or a new one."""
     return replace(snapshot, keyframes={**snapshot.keyframes, **{keyframe.id: keyframe for keyframe in keyframes}})
+
+
+def with_segment(snapshot: Snapshot, segment: int, about: Segment) -> Snapshot:
+    return replace(snapshot, segments=(*snapshot.segments[:segment], about, *snapshot.segments[segment + 1 :]))
 
 
 def with_landmarks(snapshot: Snapshot, ids: np.ndarray, rows: np.ndarray) -> Snapshot:

@@ -7,6 +7,7 @@ import numpy as np
 
 from omega_core.geometry import verticals
 from omega_core.map.snapshot import Segment, Snapshot
+from omega_core.mapping import edits
 from omega_core.mapping.config import MAPPING
 from omega_core.tracking.tracked import TrackedFrame
 
@@ -24,8 +25,8 @@ class LevelCheck:
         self._left = MAPPING.level_views
 
     def updated(self, snapshot: Snapshot, frame: TrackedFrame) -> Snapshot:
-        keyframe, segments = snapshot.keyframes[frame.image.id], list(snapshot.segments)
-        about, rotation = segments[keyframe.segment], keyframe.pose[:3, :3]
+        keyframe = snapshot.keyframes[frame.image.id]
+        about, rotation = snapshot.segments[keyframe.segment], keyframe.pose[:3, :3]
         if not self._left or frame.begins or without_floor(about) is about or keyframe.segment in snapshot.loaded:
             return snapshot
         self._left -= 1
@@ -33,5 +34,7 @@ class LevelCheck:
             self._ups.append(rotation @ up)
         if len(self._ups) < 2 or (up := verticals.agreed_up(self._ups)) is None:
             return snapshot
-        self._left, segments[keyframe.segment] = 0, without_floor(about)
-        return snapshot if up[2] > math.cos(verticals.VERTICALS.same) else replace(snapshot, segments=tuple(segments))
+        self._left = 0
+        if up[2] > math.cos(verticals.VERTICALS.same):
+            return snapshot
+        return edits.with_segment(snapshot, keyframe.segment, without_floor(about))

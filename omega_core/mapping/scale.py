@@ -77,7 +77,7 @@ class MetricScale:
         source = verdict.winner if yields else about.scale_source
         if up_source in SENSED_UP and about.up_source not in SENSED_UP and not loaded:
             return _switched(snapshot, segment, opinion.log_factor, source, up_source, up)
-        snapshot = _described(snapshot, segment, replace(about, scale_source=source))
+        snapshot = edits.with_segment(snapshot, segment, replace(about, scale_source=source))
         self._since_correction += 1
         due = self._since_correction > len(members) // 50  # a correction costs more as the map grows
         drifted = abs(opinion.log_factor) > opinion.noise / 2
@@ -176,11 +176,7 @@ def _switched(
     if (carried_on := _by_odometry(snapshot, members[-1])) is not None:
         new_from_old = tf.planar(carried_on, new_from_old @ members[-1].pose) @ new_from_old
     about = Segment(source, up_source, (*snapshot.segments[segment].switches, new_from_old))
-    return _described(edits.moved(snapshot, members, new_from_old), segment, about)
-
-
-def _described(snapshot: Snapshot, segment: int, about: Segment) -> Snapshot:
-    return replace(snapshot, segments=(*snapshot.segments[:segment], about, *snapshot.segments[segment + 1 :]))
+    return edits.with_segment(edits.moved(snapshot, members, new_from_old), segment, about)
 
 
 def _by_odometry(snapshot: Snapshot, keyframe: Keyframe) -> np.ndarray | None:

@@ -202,10 +202,12 @@ class Tracker:
         vouched = self.carried or (metric and len(self._sensors.odometry)) or (self._trusted and frame.depth_scale)
         if self._leap is None and not vouched and gap.is_a_leap(self.last, frame.image, frame.fit):
             self._leap = snapshot.landmarks.next_id
-        if self._leap is None or not ((confirmed := gap.confirms(frame.fit, self._leap)) or not frame.degraded_reason):
+        if self._leap is not None and gap.confirms(frame.fit, self._leap):
+            self._leap = None
+        if self._leap is None or frame.degraded_reason:
             return False
         self._leap = None
-        return not confirmed
+        return True
 
     def _earlier(self, stamp: int, snapshot: Snapshot) -> tuple[np.ndarray, Anchored] | None:
         if not self._recent:
