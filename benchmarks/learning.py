@@ -60,9 +60,8 @@ def train(folder: Path, recipe: str, **fields: Any) -> str:
 def against_the_truth(name: str, network: Any) -> float:
     batches = Batches(read_recipe("supervised", {"out": ".", **RENDERED}), network.config, held_out=True)
     causal = network.config.causal
-    scores = score(
-        (network(batch.images, causal), true_targets(batch, causal)) for batch in map(batches.__getitem__, range(40))
-    )
+    held_out = (batches.finish(batches[step]) for step in range(40))
+    scores = score((network(batch.images, causal), true_targets(batch, causal)) for batch in held_out)
     print(f"{name} against the truth:", ", ".join(f"{name} {value:.3f}" for name, value in scores.items()))
     return scores["loss"]
 

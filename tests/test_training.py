@@ -31,10 +31,9 @@ from tests.conftest import shared
 from training import losses
 from training.config import Data, read_recipe
 from training.data.batches import Batches, stack
+from training.data.scenes import Scenes
 from training.data.sources import open_source
 from training.recipes.objective import Objective
-from training.rendering import places
-from training.rendering.renderer import Renderer, made_up_textures
 
 SIZES = {
     "width": 32,
@@ -162,7 +161,7 @@ def test_the_end_of_a_recording_is_held_out(tum):
 @pytest.mark.parametrize("causal", [False, True])
 def test_the_loss_is_least_at_the_truth(causal):
     source = open_source(Data(path="rendered"), labels=True)
-    batch = stack([source.sample(np.random.default_rng(seed), 3, (128, 96), False) for seed in (1, 2, 3, 5)])
+    batch = stack([source.sample(np.random.default_rng(seed), 3, (128, 96), False) for seed in (1, 2, 3, 7)])
     targets = losses.true_targets(batch, causal)
     generator = torch.Generator().manual_seed(0)
     assert targets.depth.isinf().any()
@@ -429,7 +428,8 @@ def test_the_recipe_for_the_bundled_model_draws_from_nothing_but_its_own_data():
     recipe = read_recipe("omega-small", {"out": "."})
     assert [data.path for data in recipe.data] == ["rendered", "training.npz"]
     on_cpu = recipe.model_copy(update={"data": [Data(path="rendered")], "batch": 1})
-    assert {Batches(on_cpu, PRESETS["small"])[step].images.shape[-2:] for step in range(8)} <= {
+    batches = Batches(on_cpu, PRESETS["small"])
+    assert {batches.finish(batches[step]).images.shape[-2:] for step in range(8)} <= {
         (192, 256),
         (160, 304),
         (256, 192),
@@ -473,34 +473,31 @@ def test_labels_from_raw_video_are_right_and_can_be_trained_on(engines, tmp_path
 
 def test_the_gpu_kernel_compiles(monkeypatch):
     """As far as it can with no toolkit. The simulator runs Python, and so accepts calls that the compiler does not."""
-    from numba import float32, float64, uint8, void
+    from numba import float32, float64, int64, uint8, void
     from numba.cuda import compiler, dispatcher
 
     from training.rendering import gpu
 
     monkeypatch.setattr(dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
-    arguments = float64[:, ::1], float64[::1], uint8[:, :, ::1], float32[:, :, ::1]
+    arguments = float64[:, ::1], int64[::1], float64[:, ::1], uint8[:, :, ::1], float32[:, :, :, ::1]
     assert "shade" in compiler.compile_cuda(gpu._kernel.py_func, void, arguments, cc=(9, 0)).library.get_llvm_str()
 
 
 def test_the_gpu_kernel_renders_what_the_cpu_does(tmp_path):
     """On a GPU where there is one, and otherwise in Numba's simulator."""
-    scene = places.room(np.random.default_rng(0))
-    camera = Pinhole(20, 12, 15, 15)
-    pose = worlds.paths.circuit(2, (0.5, 0.5))[0]
+    scenes, size = Scenes(), (20, 12)
+    shots = [scenes.shot(np.random.default_rng(seed), 2, size) for seed in (0, 1, 2)]
     program = f"""
-import pickle, numpy, sys
-from training.rendering.renderer import *
-picture = Renderer(made_up_textures(4), "cuda").render(*pickle.load(sys.stdin.buffer))
-numpy.savez(r"{tmp_path / "gpu.npz"}", image=picture.image, depth=picture.depth)
+import pickle, sys, torch
+from accelerate.utils import send_to_device
+from training.data.scenes import Scenes
+shots = send_to_device(pickle.load(sys.stdin.buffer), "cuda" if torch.cuda.is_available() else "cpu")
+torch.save([each.cpu() for each in Scenes().render(shots)], r"{tmp_path / "gpu.pt"}")
 """
     environment = os.environ | dict.fromkeys(
         ["NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT"], str(int(not torch.cuda.is_available()))
     )
-    subprocess.run(
-        [sys.executable, "-c", program], input=pickle.dumps((scene, camera, pose)), env=environment, check=True
-    )
-    want = Renderer(made_up_textures(4)).render(scene, camera, pose)
-    got = np.load(tmp_path / "gpu.npz")
-    np.testing.assert_allclose(got["depth"], want.depth, rtol=1e-4)
-    np.testing.assert_allclose(got["image"].astype(int), want.image, atol=2)
+    subprocess.run([sys.executable, "-c", program], input=pickle.dumps(scenes.pack(shots)), env=environment, check=True)
+    want = stack([scenes.sample(np.random.default_rng(seed), 2, size, False) for seed in (0, 1, 2)])
+    assert want.depth.isinf().any()
+    torch.testing.assert_close(torch.load(tmp_path / "gpu.pt"), list(want), rtol=1e-4, atol=1 / 255)

@@ -42,16 +42,19 @@ class Recipe(Strict):
     steps: PositiveInt = Field(2000, description="of the whole run")
     minutes: PositiveFloat | None = Field(None, description="save and stop after this long; run again to go on")
     batch: PositiveInt = Field(4, description="windows a step, over all processes")
+    images: PositiveInt | None = Field(None, description="the most a step: longer windows come in smaller batches")
     frames: list[PositiveInt] = Field([2, 3, 4, 6], min_length=1, description="window lengths to draw from")
     aspects: list[PositiveFloat] = Field(
         [1.33, 1.33, 1.78], min_length=1, description="widths over heights to draw from"
     )
     learning_rate: PositiveFloat = Field(5e-5, description="at its peak")
-    encoder_share: float = Field(0.1, ge=0, description="of the learning rate, for the encoder")
+    encoder_share: float = Field(0.1, ge=0, description="of the learning rate, for the encoder; 0 freezes it")
+    muon: bool = Field(False, description="Muon for the blocks after the encoder, in place of AdamW (PyTorch 2.9)")
     momentum: float = Field(0.999, ge=0, le=1, description="self-supervised: how slowly the teacher follows")
     augment: bool = Field(True, description="vary light, colour, blur and noise")
     precision: Literal["auto", "float32"] = Field("auto", description="auto is bfloat16 where the processor has it")
     checkpointing: bool = Field(False, description="recompute activations, to save memory")
+    compile: bool = Field(False, description="compile the blocks, which takes a minute and pays on a GPU")
     fsdp: bool = Field(False, description="shard the model over GPUs")
     workers: int = Field(0, ge=0, description="processes that load data")
     pool: int = Field(0, ge=0, description="keep this many batches in memory and cycle through them")
@@ -70,7 +73,7 @@ class Recipe(Strict):
         )
 
 
-FREE_ON_RESUME = {"out", "minutes", "checkpointing", "workers", "save_every", "validation_steps", "int8"}
+FREE_ON_RESUME = {"out", "minutes", "checkpointing", "compile", "workers", "save_every", "validation_steps", "int8"}
 """Fields that may change between the stretches of one run."""
 
 

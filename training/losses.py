@@ -1,5 +1,6 @@
 """Losses on cameras, depth, points and matches. Each is the mean over windows, and is least at the truth."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -106,7 +107,7 @@ def depth_losses(depth: Tensor, confidence: Tensor, want: Tensor) -> dict[str, T
     return {
         "depth": _mean(shape, known) + 0.3 * offset.abs().mean() + 0.5 * edges,
         "confidence": _mean(confidence * shape.detach() - 0.2 * confidence.log(), known),
-        "sky": _mean(F.relu(depth.new_tensor(SKY_DEPTH).log() - log_depth) / 3 + confidence.log(), want.isinf()),
+        "sky": _mean(F.relu(math.log(SKY_DEPTH) - log_depth) / 3 + confidence.log(), want.isinf()),
     }
 
 
@@ -122,8 +123,8 @@ def matching_loss(tokens: Tensor, targets: Targets) -> Tensor:
     patch = filled.shape[-1] // columns
     points = in_first_camera(targets.cameras, filled, patch)[:, 1:]
     place = points[..., :2].flip(-1) / points[..., 2:].clamp_min(1e-6) / (targets.cameras[:, :1, None, 7:] / 2).tan()
-    cell = ((place.clamp(-1, 0.999) + 1) / 2 * place.new_tensor([rows, columns])).long()
-    index = cell[..., 0] * columns + cell[..., 1]
+    down, across = ((place.clamp(-1, 0.999) + 1) / 2).unbind(-1)
+    index = (down * rows).long() * columns + (across * columns).long()
     there = _every(targets.depth[:, :1], patch).expand_as(index).gather(2, index)
     seen = _every(known, patch)[:, 1:] & (place.abs() < 1).all(-1) & ((there / points[..., 2] - 1).abs() < 0.1)
     features = F.normalize(tokens.flatten(2, 3).float(), dim=-1)

@@ -5,19 +5,22 @@ import os
 import time
 from typing import Any
 
+import cv2
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, FullyShardedDataParallelPlugin
-from accelerate.utils import send_to_device
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import apply_activation_checkpointing
+from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from omega_core.cli import stopping
 from omega_core.errors import OmegaError
+from omega_core.network.backends import inductor
 from omega_core.network.model.layers import Block
-from training import losses, weights
+from training import losses, optimisers, weights
 from training.config import Recipe
 from training.data.batches import Batches
+from training.data.sample import Batch
 from training.recipes.distill import Distillation
 from training.recipes.objective import Objective
 from training.recipes.self_supervised import SelfSupervision
@@ -29,7 +32,6 @@ METHODS: dict[str, type[Objective]] = {
     "distill": Distillation,
     "self-supervised": SelfSupervision,
 }
-WARM_UP = 0.05
 
 
 class Trainer:
@@ -44,9 +46,9 @@ class Trainer:
         self.objective, self.lora = self._build()
         rank, config = (self.accelerator.process_index, self.accelerator.num_processes), self.objective.data_config
         self.batches = Batches(recipe, config, False, *rank)
-        held_out = Batches(recipe, config, held_out=True)
+        held_out, device = Batches(recipe, config, held_out=True), self.accelerator.device
         held_out.sources = held_out.sources if recipe.validation else self.batches.sources
-        self.held_out = [held_out[step] for step in range(recipe.validation_steps)]
+        self.held_out = [held_out.finish(held_out[step], device) for step in range(recipe.validation_steps)]
         self.folder = RunFolder(recipe, self.accelerator)
 
     def run(self) -> dict[str, Any]:
@@ -57,8 +59,10 @@ class Trainer:
         self.folder.write("report.json", report)
         if recipe.checkpointing:
             apply_activation_checkpointing(self.objective.network, check_fn=lambda module: isinstance(module, Block))
-        model, optimiser = accelerator.prepare(self.objective, self._optimiser())
-        step = self._train(model, optimiser, self.folder.resume())
+        if recipe.compile:
+            inductor.compile_blocks(self.objective.network)
+        model, *steppers = accelerator.prepare(self.objective, *optimisers.choose(self.objective.network, recipe))
+        step = self._train(model, steppers, self.folder.resume())
         state = accelerator.get_state_dict(model)
         if accelerator.is_main_process:  # a fresh copy has no wrappers and no shards
             result, lora = self._build()
@@ -75,16 +79,17 @@ class Trainer:
         objective = METHODS[self.recipe.method](weights.starting_network(self.recipe), self.recipe)
         return objective, weights.choose_trainable(objective.network, self.recipe)
 
-    def _train(self, model: torch.nn.Module, optimiser: torch.optim.Optimizer, step: int) -> int:
+    def _train(self, model: torch.nn.Module, steppers: list[Optimizer], step: int) -> int:
         recipe, accelerator = self.recipe, self.accelerator
-        context = "spawn" if recipe.workers else None  # a forked worker could not render on the GPU
+        context = "spawn" if recipe.workers else None  # a forked worker could not ask whether there is a GPU
         loader = DataLoader(
             self.batches,
             None,
             sampler=range(step, recipe.steps),
             num_workers=recipe.workers,
+            pin_memory=accelerator.device.type == "cuda",
             multiprocessing_context=context,
-            worker_init_fn=_leave_process_group,
+            worker_init_fn=_start_worker,
         )
         accelerator.init_trackers("tensorboard")
         with tqdm(
@@ -95,65 +100,50 @@ class Trainer:
             mininterval=2,
             disable=not accelerator.is_main_process,
         ) as bar:
-            for batch in bar:
+            for draft in bar:
                 stopping.defer()
-                terms = self._step(model, optimiser, send_to_device(batch, accelerator.device), step)
+                terms = self._step(model, steppers, self.batches.finish(draft, accelerator.device), step)
                 step += 1
                 accelerator.log(terms, step)
                 bar.set_postfix(loss=f"{terms['loss']:.3f}", refresh=False)
                 late = time.monotonic() - self.began > 60 * (recipe.minutes or math.inf)
-                stop = self._mean(float(late or stopping.asked())) > 0
+                stop = self._means(torch.tensor([float(late or stopping.asked())]))[0] > 0
                 if stop or step == recipe.steps or step % recipe.save_every == 0:
                     self.folder.save(step)
                 if stop:
                     break
         return step
 
-    def _step(
-        self, model: torch.nn.Module, optimiser: torch.optim.Optimizer, batch: Any, step: int
-    ) -> dict[str, float]:
+    def _step(self, model: torch.nn.Module, steppers: list[Optimizer], batch: Batch, step: int) -> dict[str, float]:
         recipe = self.recipe
-        rate = min((step + 1) / (WARM_UP * recipe.steps), (1 + math.cos(math.pi * step / recipe.steps)) / 2)
-        for group in optimiser.param_groups:
-            group["lr"] = group["peak"] * rate
-        terms = model(batch, step, [(recipe.seed << 40) + step * recipe.batch + index for index in self.batches.share])
+        first_seed = (recipe.seed << 40) + step * recipe.batch
+        terms = model(batch, step, [first_seed + index for index in self.batches.share(len(batch.images))])
         loss = losses.total(terms)
         self.accelerator.backward(loss)
-        norm = self.accelerator.clip_grad_norm_(model.parameters(), 1.0)
-        means = {name: self._mean(value.item()) for name, value in (terms | {"loss": loss, "gradient": norm}).items()}
+        terms |= {"loss": loss, "gradient": self.accelerator.clip_grad_norm_(model.parameters(), 1.0)}
+        for optimiser in steppers:
+            optimisers.take_step(optimiser, step, recipe.steps)
+        self.objective.after_step()
+        means = dict(zip(terms, self._means(torch.stack(list(terms.values()))), strict=True))
         if bad := [name for name, value in means.items() if not math.isfinite(value)]:
             raise OmegaError(
                 f"stopped at step {step + 1}: {', '.join(bad)} not finite; the last checkpoint is untouched"
             )
-        optimiser.step()
-        optimiser.zero_grad()
-        self.objective.after_step()
         return means
 
-    def _mean(self, value: float) -> float:
+    def _means(self, values: torch.Tensor) -> list[float]:
         """Over all processes."""
-        return self.accelerator.reduce(torch.tensor(value, device=self.accelerator.device), "mean").item()
-
-    def _optimiser(self) -> torch.optim.Optimizer:
-        groups: dict[tuple[bool, bool], list[torch.nn.Parameter]] = {}
-        for name, parameter in self.objective.network.named_parameters():
-            if parameter.requires_grad:
-                groups.setdefault((name.startswith("encoder"), parameter.ndim > 1), []).append(parameter)
-        peak, share = self.recipe.learning_rate, self.recipe.encoder_share
-        settings = [
-            {"params": parameters, "peak": peak * (share if in_encoder else 1), "weight_decay": 0.05 * is_matrix}
-            for (in_encoder, is_matrix), parameters in groups.items()
-        ]
-        return torch.optim.AdamW(settings, betas=(0.9, 0.95), fused=True)
+        return self.accelerator.reduce(values.detach().to(self.accelerator.device), "mean").tolist()
 
     @torch.no_grad()
     def _score(self, objective: Objective) -> dict[str, float]:
-        return score(objective.held_out(send_to_device(batch, self.accelerator.device)) for batch in self.held_out)
+        return score(map(objective.held_out, self.held_out))
 
 
-def _leave_process_group(_: int) -> None:
+def _start_worker(_: int) -> None:
     """Ctrl-C and `timeout` signal the whole group, and a worker's death would end the run before it has saved."""
     os.setpgid(0, 0)
+    cv2.setNumThreads(1)  # the workers share the cores out among themselves
 
 
 def _accelerator(recipe: Recipe) -> Accelerator:

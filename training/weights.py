@@ -74,8 +74,9 @@ def choose_trainable(network: Omega, recipe: Recipe) -> Any:
         return get_peft_model(
             network, LoraConfig(r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules=targets)
         )
-    if recipe.train == "heads":
+    if recipe.train == "heads" or not recipe.encoder_share:
         network.encoder.requires_grad_(False)
+    if recipe.train == "heads":
         network.aggregator.requires_grad_(False)
     return None
 

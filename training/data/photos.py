@@ -52,26 +52,32 @@ def _look(
     image: np.ndarray, relief: np.ndarray, known: np.ndarray, source: Pinhole, camera: Pinhole, pose: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """March each ray to the relief, which is inverse depth. Pixels stretched over an edge get no depth."""
-    rays = camera.unproject(np.ones(camera.size[::-1], np.float32)) @ pose[:3, :3].T
-    slope, origin = rays[..., :2] / rays[..., 2:], pose[:3, 3]
-    base = (slope * source.focal + source.centre).astype(np.float32)
-    shift = ((origin[:2] - origin[2] * slope) * source.focal).astype(np.float32)
+    rays = (camera.unproject(np.ones(camera.size[::-1], np.float32)) @ pose[:3, :3].T.astype(np.float32)).T
+    x, y, z = (np.ascontiguousarray(plane.T) for plane in rays)
+    origin = pose[:3, 3].tolist()
+    lines = [
+        (slope * focal + centre, (start - origin[2] * slope) * focal)
+        for slope, start, focal, centre in zip(
+            (x / z, y / z), origin, source.focal.tolist(), source.centre.tolist(), strict=False
+        )
+    ]
 
-    def at(values: np.ndarray, inverse: np.ndarray, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
-        return cv2.remap(values, base + shift * inverse[..., None], None, cv2.INTER_LINEAR, borderMode=border)
+    def at(values: np.ndarray, inverse: np.ndarray | float, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+        columns, rows = (base + shift * inverse for base, shift in lines)
+        return cv2.remap(values, columns, rows, cv2.INTER_LINEAR, borderMode=border)
 
-    stride, inverse = relief.max() / 12, np.zeros(rays.shape[:2], np.float32)
-    for level in range(1, 13):
-        trial = np.full_like(inverse, stride * level)
-        inverse = np.where(at(relief, trial) >= trial, trial, inverse)
-    for halving in range(1, 7):
+    farthest = float(relief.min())
+    stride, inverse = (float(relief.max()) - farthest) / 8, np.full_like(z, farthest)
+    for level in (farthest + stride * np.arange(1, 8)).tolist():
+        inverse[at(relief, level) >= level] = level
+    for halving in range(1, 6):
         trial = inverse + stride / 2**halving
         inverse = np.where(at(relief, trial) >= trial, trial, inverse)
     inverse = at(relief, inverse)
     sound = (at(known.astype(np.float32), inverse, cv2.BORDER_CONSTANT) > 0.99) & (
         np.abs(at(relief, inverse) / inverse - 1) < 0.03
     )
-    return at(image, inverse), (sound * (1 / inverse - origin[2]) / rays[..., 2]).astype(np.float32)
+    return at(image, inverse, cv2.BORDER_REFLECT), (sound * (1 / inverse - origin[2]) / z).astype(np.float32)
 
 
 def packed_files(archive: Path, name: str) -> list[np.ndarray]:

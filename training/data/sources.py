@@ -3,12 +3,15 @@
 import logging
 from pathlib import Path
 
+import torch
+
 from omega_core.errors import OmegaError
 from training.config import Data
 from training.data import layouts, streams
 from training.data.photos import Photos
 from training.data.recording import Recording
 from training.data.sample import Source
+from training.data.scenes import Scenes
 
 log = logging.getLogger("omega")
 
@@ -26,15 +29,12 @@ def open_source(data: Data, labels: bool) -> Source:
 def _open(data: Data, labels: bool) -> Source:
     path = Path(data.path).expanduser()
     if data.path == "rendered":
-        import torch
         from numba import cuda
 
-        from training.data.scenes import Scenes
-
-        device = "cuda" if data.device == "auto" and cuda.is_available() else "cpu"
-        if (data.device, device) == ("auto", "cpu") and torch.cuda.is_available():
+        wanted = data.device == "auto" and torch.cuda.is_available()
+        if wanted and not cuda.is_available():
             log.warning("rendering on the CPU, which is slow: Numba finds no CUDA toolkit (docs/training.md)")
-        return Scenes(Path(data.textures) if data.textures else None, device)
+        return Scenes(Path(data.textures) if data.textures else None, wanted and cuda.is_available())
     if (path / "rgb.txt").exists():
         stills = layouts.tum(path)
     elif (path / "image_names.json").exists():

@@ -30,7 +30,8 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch, step: int, seeds: list[int]) -> dict[str, Tensor]:
         """`seeds` has one for each window."""
-        return losses.supervised_losses(self.predict(batch.images, step, seeds), self.targets(batch))
+        targets = self.targets(batch)  # first, since it waits for the GPU
+        return losses.supervised_losses(self.predict(batch.images, step, seeds), targets)
 
     def targets(self, batch: Batch) -> Targets:
         return losses.true_targets(batch, self.network.config.causal)

@@ -34,25 +34,31 @@ def circuit(frames: int, half: tuple[float, float], height: float = 0.8, laps: f
 
 
 def wander(scene: Scene, rng: np.random.Generator, frames: int) -> np.ndarray | None:
-    """A short random stretch: hand-held, orbiting, on wheels, or turning on the spot. None if it hits something."""
-    mode = rng.choice(
-        ["hand", "orbit", "wheels", "turn"], p=[0.2, 0.1, 0.6, 0.1] if scene.outdoor else [0.5, 0.2, 0.2, 0.1]
-    )
+    """A short random stretch: hand-held, orbiting, on wheels, turning on the spot, or driving along x.
+
+    None if it hits something.
+    """
+    viewing = scene.viewing
+    mode = rng.choice(list(viewing.modes), p=list(viewing.modes.values()))
+    wheeled = mode in ("wheels", "drive")
     target = (scene.things[rng.integers(len(scene.things))][1] if scene.things else np.array([0, 0, 1])) + rng.normal(
         0, 0.2, 3
     )
-    distance = np.exp(rng.uniform(*np.log((3, 20) if scene.outdoor else (0.7, 4.5))))
+    distance = np.exp(rng.uniform(*np.log(viewing.distances)))
     yaw = np.array(rng.uniform(0, 6.3))
     origin = target - distance * heading(yaw)
-    origin[2] = rng.uniform(0.2, 1.7) if mode == "wheels" else rng.uniform(0.8, 2.0)
-    pose = looking(origin, heading(yaw, rng.normal(-0.05, 0.1)) if mode == "wheels" else target - origin)
-    pose = pose @ tf.from_step(np.array([0, 0, 0, 0, 0, rng.normal(0, 0.02 if mode == "wheels" else 0.15)]))
+    origin[2] = rng.uniform(*((0.2, 1.7) if wheeled else viewing.heights))
+    if mode == "drive":
+        yaw = np.array(np.pi * rng.integers(2) + rng.normal(0, rng.choice([0.03, 0.4])))
+        origin = np.array([*(rng.uniform(-0.8, 0.8, 2) * scene.reach), rng.uniform(0.8, 2.2)])
+    pose = looking(origin, heading(yaw, rng.normal(-0.05, 0.1)) if wheeled else target - origin)
+    pose = pose @ tf.from_step(np.array([0, 0, 0, 0, 0, rng.normal(0, 0.02 if wheeled else 0.15)]))
     pace = min(1, 5 / frames)
-    step = pace * distance * np.exp(rng.uniform(*np.log([0.012, 0.16])))
-    turn = pace * np.exp(rng.uniform(*np.log([0.015, 0.22])))
+    step = pace * distance * np.exp(rng.uniform(*np.log([0.012, 0.3 if mode == "orbit" else 0.18])))
+    turn = pace * np.exp(rng.uniform(*np.log([0.015, 0.22]))) * (0.4 if mode == "drive" else 1)
     spread = np.array([0.6, 0.4, 0.6, 0.6, 0.8, 0.3]) * np.repeat([0.1 * step if mode == "turn" else step, turn], 3)
     twist, wobble, poses = rng.normal(0, spread), rng.uniform(0.1, 0.6), [pose]
-    if mode == "wheels":
+    if wheeled:
         up, ahead = pose[2, :3], heading(yaw) @ pose[:3, :3]
         twist = np.concatenate([1.3 * step * ahead * rng.choice([1, 1, 1, -1]), rng.normal(0, turn) * up])
         wobble = 0.05

@@ -7,12 +7,14 @@ import numpy as np
 
 from training.rendering import furniture
 from training.rendering.raycast import BOX, ROD
-from training.rendering.scene import Pen, Scene
+from training.rendering.scene import Pen, Scene, Viewing
+
+ON_STREETS = Viewing((3, 20), modes={"hand": 0.2, "orbit": 0.1, "wheels": 0.6, "turn": 0.1})
 
 
-def empty_room(rng: np.random.Generator, half: tuple[float, float], decorated: bool = True) -> Pen:
+def empty_room(rng: np.random.Generator, half: tuple[float, float], decorated: bool = True, height: float = 0) -> Pen:
     """Floor, ceiling and walls, with pictures and doors if `decorated`."""
-    (x, y), height = half, rng.uniform(2.5, 3.5)
+    (x, y), height = half, height or rng.uniform(2.5, 3.5)
     light = rng.uniform(-0.6, 0.6) * x, rng.uniform(-0.6, 0.6) * y, height - 0.4
     pen = Pen(Scene((x - 0.3, y - 0.3), light, rng.uniform(0.15, 0.7)), rng)
     pen.solid(BOX, (0, 0, -0.1), (x + 1, y + 1, 0.1), pen.paint("tile"))
@@ -67,7 +69,7 @@ def street(rng: np.random.Generator) -> Scene:
     width = rng.uniform(3, 12)
     sky = (rng.uniform(0.5, 1), rng.uniform(0.7, 1), rng.uniform(0.9, 1.2))
     sun = rng.normal(0, 100), rng.normal(0, 100), 120.0
-    pen = Pen(Scene((25, 0.6 * width), sun, rng.uniform(0.1, 0.9), sky, outdoor=True), rng)
+    pen = Pen(Scene((25, 0.6 * width), sun, rng.uniform(0.1, 0.9), sky, ON_STREETS), rng)
     pen.solid(BOX, (0, 0, -0.1), (200, 200, 0.1), pen.paint("tile"))
     for side in (-1, 1):
         pen.solid(BOX, (0, side * (width + 2), 0), (80, 3, 0.12), pen.paint("tile"))

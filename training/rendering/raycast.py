@@ -10,7 +10,7 @@ Vector = tuple[float, float, float]
 BOX, BALL, ROD = 0, 1, 2
 KIND, CENTRE, AXES, HALF, COLOUR, TEXTURE, TILING, MIX, RADIUS, MOVES, ROW = 0, 1, 4, 13, 16, 19, 20, 21, 22, 23, 24
 """Columns of a solid. `TILING` is repeats per metre, or 0 to fit the texture to each face."""
-ORIGIN, ROTATION, FOCAL, LIGHT, SKY = 0, 3, 12, 14, 17
+ORIGIN, ROTATION, FOCAL, LIGHT, SKY, CLOUDS = 0, 3, 12, 14, 17, 20
 """Columns of a view."""
 CHANNELS = 7
 """Red, green, blue, direct light, ambient light, depth (0 for sky), and whether it moves."""
@@ -138,8 +138,11 @@ def shade(solids: np.ndarray, view: np.ndarray, mips: np.ndarray, out: np.ndarra
     distance, hit = trace(solids, at(view, ORIGIN), direction, 300.0)
     pixel = out[row, column]
     if hit < 0:
+        near = 0.3 / (abs(direction[2]) + 0.2)
+        cloud = texel(mips[int(view[CLOUDS])], 3, direction[0] * near, direction[1] * near, 1)
+        cover = view[CLOUDS + 1] * smaller(1.5 * cloud, 1.0)
         for channel in range(3):
-            pixel[channel] = view[SKY + channel] * (1 - 0.5 * direction[2])
+            pixel[channel] = view[SKY + channel] * (1 - 0.5 * direction[2]) * (1 - cover) + 0.9 * cover
         pixel[3], pixel[4], pixel[5], pixel[6] = 0.5, 1.0, 0.0, 0.0
         return
     solid, point = solids[hit], along(at(view, ORIGIN), direction, distance)

@@ -1,7 +1,8 @@
-"""Rendering views of a scene, on the CPU or a GPU."""
+"""Rendering views of a scene on the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -28,31 +29,45 @@ def _on_cpu(solids: np.ndarray, view: np.ndarray, mips: np.ndarray, out: np.ndar
             shade(solids, view, mips, out, row, column)
 
 
-class Renderer:
-    def __init__(self, textures: Sequence[np.ndarray], device: str = "cpu") -> None:
-        """`textures` are RGB bytes of any size."""
-        levels = [TEXELS >> level for level in range(7)]
-        mips = [
+def mipmaps(textures: Sequence[np.ndarray]) -> np.ndarray:
+    """`textures` are RGB bytes of any size."""
+    levels = [TEXELS >> level for level in range(7)]
+    return np.array(
+        [
             np.concatenate([cv2.resize(t, (n, n), interpolation=cv2.INTER_AREA).reshape(-1, 3) for n in levels])
             for t in textures
         ]
-        self._mips, self._draw, self.textures = np.array(mips), _on_cpu, len(textures)
-        if device == "cuda":
-            from training.rendering import gpu
+    )
 
-            self._mips, self._draw = gpu.to_device(self._mips), gpu.draw
+
+def view_of(scene: Scene, camera: Pinhole, pose: np.ndarray, textures: int) -> np.ndarray:
+    clouds = scene.clouds[0] % textures, scene.clouds[1]
+    return np.concatenate([pose[:3, 3], pose[:3, :3].ravel(), camera.focal, scene.light, scene.sky, clouds])
+
+
+def brightness(direct: Any, ambient: Any, sun: Any, blurred: Callable[[Any, int, int], Any]) -> Any:
+    """What multiplies each pixel's colour, for arrays or tensors. `blurred` takes a box's side and its anchor."""
+    ambient = 0.15 + 0.85 * blurred(blurred(ambient, 4, 2), 4, 1)
+    return abs(1.4 * sun * blurred(direct, 3, 1) + (1.15 - 0.7 * sun) * ambient) ** 0.6
+
+
+def _blurred(values: np.ndarray, side: int, anchor: int) -> np.ndarray:
+    return cv2.blur(values, (side, side), anchor=(anchor, anchor))
+
+
+class Renderer:
+    def __init__(self, textures: Sequence[np.ndarray]) -> None:
+        self._mips, self.textures = mipmaps(textures), len(textures)
 
     def render(
         self, scene: Scene, camera: Pinhole, pose: np.ndarray, time: float = 0.0, oversample: int = 1
     ) -> Picture:
         """The view from world_from_camera at a time in seconds."""
         fine = camera.resized(camera.width * oversample, camera.height * oversample)
-        view = np.concatenate([pose[:3, 3], pose[:3, :3].ravel(), fine.focal, scene.light, scene.sky])
         out = np.empty((fine.height, fine.width, CHANNELS), np.float32)
-        self._draw(scene.solids_at(time, self.textures), view, self._mips, out)
-        ambient = 0.15 + 0.85 * cv2.blur(cv2.blur(out[..., 4], (4, 4)), (4, 4), anchor=(1, 1))
-        light = 1.4 * scene.sun * cv2.blur(out[..., 3], (3, 3)) + (1.15 - 0.7 * scene.sun) * ambient
-        image = cv2.convertScaleAbs(out[..., :3] * np.abs(light)[..., None] ** 0.6, alpha=255)
+        _on_cpu(scene.solids_at(time, self.textures), view_of(scene, fine, pose, self.textures), self._mips, out)
+        light = brightness(out[..., 3], out[..., 4], scene.sun, _blurred)
+        image = cv2.convertScaleAbs(out[..., :3] * light[..., None], alpha=255)
         centres = out[oversample // 2 :: oversample, oversample // 2 :: oversample]
         depth = np.where(centres[..., 5] > 0, centres[..., 5], np.float32(np.inf))
         return Picture(cv2.resize(image, camera.size, interpolation=cv2.INTER_AREA), depth, centres[..., 6] > 0)

@@ -12,6 +12,18 @@ Paint = tuple[float, ...]
 Triple = tuple[float, float, float]
 
 
+@dataclass(frozen=True)
+class Viewing:
+    """How cameras move in a place. The defaults are a room's."""
+
+    distances: tuple[float, float] = (0.7, 4.5)
+    """Metres from what the camera looks at."""
+    heights: tuple[float, float] = (0.8, 2.0)
+    """Metres, of a camera that is not on wheels."""
+    modes: dict[str, float] = field(default_factory=lambda: {"hand": 0.5, "orbit": 0.2, "wheels": 0.2, "turn": 0.1})
+    """The share of each of `wander`'s."""
+
+
 @dataclass(eq=False)
 class Scene:
     reach: tuple[float, float]
@@ -20,7 +32,9 @@ class Scene:
     sun: float
     """The share of light that is direct."""
     sky: Triple = (1.0, 1.0, 1.0)
-    outdoor: bool = False
+    viewing: Viewing = field(default_factory=Viewing)
+    clouds: tuple[float, float] = (0.0, 0.0)
+    """The texture that they are made of, and their share of the sky's colour."""
     rows: list[np.ndarray] = field(default_factory=list)
     """Each solid, then its velocity."""
     things: list[tuple[str, np.ndarray]] = field(default_factory=list)
