@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from omega_core.geometry import transforms as tf
+from omega_core.geometry.camera import Pinhole
 from omega_core.map.keyframe import Keyframe
 from omega_core.map.snapshot import Snapshot, held_by, shared
 from omega_core.mapping import edits
@@ -25,9 +26,13 @@ def around(snapshot: Snapshot, keyframe: Keyframe) -> Snapshot:
 
 def with_focal(snapshot: Snapshot, segment: int) -> Snapshot:
     """The newest keyframes, and the focal length."""
-    members, count = snapshot.members(segment), MAPPING.focal_keyframes
     steps = MAPPING.steps if snapshot.calibrated else MAPPING.focal_steps
-    return _adjusted(snapshot, members[-count:], members[-count - MAPPING.held : -count], steps, True)
+    return _adjusted(snapshot, *_newest(snapshot, segment), steps, True)
+
+
+def with_camera(snapshot: Snapshot, segment: int, camera: Pinhole) -> Snapshot:
+    """The same keyframes, to fit another camera."""
+    return _adjusted(replace(snapshot, camera=camera), *_newest(snapshot, segment), MAPPING.first_steps)
 
 
 def everything(snapshot: Snapshot) -> Snapshot:
@@ -38,6 +43,12 @@ def everything(snapshot: Snapshot) -> Snapshot:
             focal = snapshot.focal_noise > 0 and start == 0
             snapshot = _adjusted(snapshot, members[start:end], held, MAPPING.last_steps, focal)
     return snapshot
+
+
+def _newest(snapshot: Snapshot, segment: int) -> tuple[Sequence[Keyframe], Sequence[Keyframe]]:
+    """Those that move with the focal length, and those before them that are held."""
+    members, count = snapshot.members(segment), MAPPING.focal_keyframes
+    return members[-count:], members[-count - MAPPING.held : -count]
 
 
 def _age(keyframe: Keyframe) -> int:

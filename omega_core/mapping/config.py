@@ -113,6 +113,8 @@ class MappingConfig:
     """Of a calibration's log focal length. Real ones are off by this much, which doubles the drift of a drive."""
     suspect_pull: float = 0.035
     """Of log focal length. Images that pull at it by this much are asked alone."""
+    unproven: int = 20
+    """Keyframes, up to which they are asked anyway: a young map bends to a wrong one, and hardly pulls."""
     clear_pull: float = 3.0
     """Standard deviations by which they must contradict it, for it to be dropped..."""
     better_fit: tuple[float, float] = (0.9, 0.78)

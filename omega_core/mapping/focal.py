@@ -29,7 +29,8 @@ class FocalSchedule:
         snapshot = adjustment.with_focal(before, segment) if due else adjustment.around(before, keyframe)
         if before.calibrated and snapshot.contradicted:  # against its prior, so it has farther to go
             snapshot = _without_calibration(snapshot, segment)
-        if not (snapshot.calibrated and snapshot.focal_noise and abs(snapshot.focal_pull) > MAPPING.suspect_pull):
+        suspect = count < MAPPING.unproven or abs(snapshot.focal_pull) > MAPPING.suspect_pull
+        if not (snapshot.calibrated and snapshot.focal_noise and suspect):
             snapshot = replace(snapshot, focal_doubted=False)
         elif count >= self._trial_due:
             snapshot, self._trial_due = _tried(snapshot, segment), count + max(1, count // 2)
@@ -51,13 +52,21 @@ def _without_calibration(snapshot: Snapshot, segment: int) -> Snapshot:
 def _tried(snapshot: Snapshot, segment: int) -> Snapshot:
     """With the focal length that the images alone give, if that clearly contradicts the calibration."""
     free = _without_calibration(snapshot, segment)
-    before, after = (
-        Bundle(each, each.members(segment)[-MAPPING.focal_keyframes :], [], False).misfit() for each in (snapshot, free)
-    )
-    poses = np.array([keyframe.pose for keyframe in snapshot.members(segment)[-MAPPING.focal_keyframes :]])
-    turned = tf.angle(tf.invert(poses[-1]) @ poses).max() > MAPPING.least_turn
-    better = after < MAPPING.better_fit[0 if turned else 1] * before
     sigmas = (abs(np.log(free.camera.fx / snapshot.calibrated_focal)) - MAP.contradicting) / free.focal_noise
-    if better and sigmas > MAPPING.clear_pull:
-        return free
-    return replace(snapshot, focal_doubted=bool(better and sigmas > 0))
+    if not (sigmas > 0 and _fits_better(free, snapshot, segment)):
+        return replace(snapshot, focal_doubted=False)
+    return free if sigmas > MAPPING.clear_pull else replace(snapshot, focal_doubted=True)
+
+
+def _fits_better(free: Snapshot, calibrated: Snapshot, segment: int) -> bool:
+    """Also than the calibration does from the same start, since a poor map gains by any further adjustment."""
+    poses = np.array([keyframe.pose for keyframe in calibrated.members(segment)[-MAPPING.focal_keyframes :]])
+    turned = tf.angle(tf.invert(poses[-1]) @ poses).max() > MAPPING.least_turn
+    bar = _misfit(free, segment) / MAPPING.better_fit[0 if turned else 1]
+    if not _misfit(calibrated, segment) > bar:
+        return False
+    return _misfit(adjustment.with_camera(free, segment, calibrated.camera), segment) > bar
+
+
+def _misfit(snapshot: Snapshot, segment: int) -> float:
+    return Bundle(snapshot, snapshot.members(segment)[-MAPPING.focal_keyframes :], [], False).misfit()

@@ -153,6 +153,8 @@ class TrackingConfig:
     """Seconds over which the accelerometer is averaged at the first frame: the longest that it has."""
     at_rest: tuple[float, float] = (0.2, 0.05)
     """Its mean is up if the gyro's is below this many rad/s, and its length within this share of gravity."""
+    upright: float = math.radians(50)
+    """It is taken on trust only within this angle of the picture's own up."""
     eager: tuple[float, float, int] = (0.25, 0.04, 30)
     """With an IMU, keyframes first come every so many seconds and keyframes' steps, until there are so many."""
     velocity_time: float = 0.6

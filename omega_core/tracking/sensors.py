@@ -52,10 +52,13 @@ class Sensors:
         return tf.compose(last[1][:3, :3] @ (step[:3, :3] if turn is None and step is not None else turn), position)
 
     def up(self, stamp: int) -> np.ndarray | None:
-        """In the camera's axes, if the last moments' mean acceleration can only be gravity."""
+        """In the camera's axes, if the last moments' mean acceleration can only be gravity.
+
+        Nothing has checked the mount yet, and a wrong one turns up far aside, so the picture must be upright by it.
+        """
         means = (self.imu.mean(stamp - round(seconds * SECOND), stamp) for seconds in TRACKING.levelling_times)
         if (mean := next((mean for mean in means if mean is not None), None)) is None:
             return None
         rate, force = np.linalg.norm(mean.reshape(2, 3), axis=1)
         steady = rate < TRACKING.at_rest[0] and abs(force / GRAVITY - 1) < TRACKING.at_rest[1]
-        return mean[3:] / force if steady else None
+        return mean[3:] / force if steady and -mean[4] > force * np.cos(TRACKING.upright) else None
