@@ -33,6 +33,15 @@ class MappingConfig:
     mover_neighbours: int = 8
     mover_share: float = 0.45
     """Of those around a corner. With so many moving it is left out, and with half as many if it moves too."""
+    mover_search: tuple[int, int, int, float] = (5, 4, 13, 0.8)
+    """Corners that the flow lost and that are sought everywhere; by how much the images are shrunk for that; the side
+    of a patch there; and the correlation at which it is found."""
+    mover_body: tuple[float, float] = (0.1, 0.15)
+    """Of corners that flow as one: the share that must move for all to count as moving, and that may be landmarks."""
+    suspects: tuple[int, float] = (2, 30.0)
+    """No landmark is made where so many corners that have moved lie within so many pixels..."""
+    mover_memory: float = 2.0
+    """...until they have been still for this many seconds."""
     most_missing: float = 0.4
     """Share of the landmarks that the flow may fail on, for its failing on new corners to mean something."""
     fixed_texture: float = 2.0

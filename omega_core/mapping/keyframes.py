@@ -13,13 +13,14 @@ from omega_core.geometry.camera import Pinhole
 from omega_core.map.keyframe import BEND, Keyframe, bend_basis, separation
 from omega_core.map.landmarks import LANDMARK, sightings
 from omega_core.map.snapshot import Snapshot, held_by
-from omega_core.mapping import edits, screening
+from omega_core.mapping import edits
 from omega_core.mapping.config import MAPPING
+from omega_core.mapping.screening import Earlier, Screening
 from omega_core.tracking import corners, patches
 from omega_core.tracking.tracked import TrackedFrame
 
 
-def with_keyframe(snapshot: Snapshot, frame: TrackedFrame, usable: np.ndarray) -> Snapshot:
+def with_keyframe(snapshot: Snapshot, frame: TrackedFrame, usable: np.ndarray, screening: Screening) -> Snapshot:
     """Until the network's depth comes, new corners are as deep as their nearest neighbours."""
     image, fit = frame.image, frame.fit
     assert fit is not None
@@ -37,7 +38,8 @@ def with_keyframe(snapshot: Snapshot, frame: TrackedFrame, usable: np.ndarray) -
         if frame.earlier and snapshot.segment_of(frame.earlier[1]) == segment:
             points = snapshot.camera.rays(np.concatenate([found, seen["pixel"]])) * np.append(depth, known)[:, None]
             step = tf.invert(snapshot.pose(frame.earlier[1])) @ pose
-            still = ~screening.on_movers(snapshot.camera, image.grey, frame.earlier[0], step, points, len(found))
+            earlier = Earlier(frame.earlier[0].grey, frame.earlier[0].stamp, step)
+            still = screening.passed(snapshot.camera, image, earlier, points, len(found))
             found, depth = found[still], depth[still]
     keyframe = Keyframe(
         image.id, image.stamp, pose, seen, fit.scene_depth, segment, zoom, twist=fit.twist, floor=image.floor

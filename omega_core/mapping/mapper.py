@@ -12,6 +12,7 @@ from omega_core.mapping.config import MAPPING
 from omega_core.mapping.fixed import FixedParts
 from omega_core.mapping.focal import FocalSchedule
 from omega_core.mapping.level import LevelCheck
+from omega_core.mapping.screening import Screening
 from omega_core.network.prediction import Prediction
 from omega_core.settings import Settings
 from omega_core.stamps import SECOND
@@ -32,7 +33,7 @@ class Mapper:
         self._sensors, self._scale = sensors, scale.MetricScale(settings.camera_height)
         self._unadjusted: int | None = None
         self._sought, self._fixed, self._focal = 0, FixedParts(), FocalSchedule(snapshot)
-        self._level = LevelCheck()
+        self._level, self._screening = LevelCheck(), Screening()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -55,7 +56,8 @@ class Mapper:
             self._write(replace(snapshot, camera=camera.zoomed(float(focal / camera.fx))))
 
     def add_keyframe(self, frame: TrackedFrame) -> None:
-        self._write(keyframes.with_keyframe(self._snapshot, frame, self._snapshot.unfixed(self._usable)))
+        usable = self._snapshot.unfixed(self._usable)
+        self._write(keyframes.with_keyframe(self._snapshot, frame, usable, self._screening))
         self._write(self._fixed.updated(self._snapshot, frame))
         self._write(self._level.updated(self._snapshot, frame))
         overdue, self._unadjusted = self._unadjusted, frame.image.id

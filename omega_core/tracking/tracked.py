@@ -57,8 +57,8 @@ class TrackedFrame:
     """For a frame that no landmark confirms: map units per unit of the network's depth."""
     carried_for: float = 0.0
     """For a frame with a place and no fit: the seconds for which the IMU has carried the pose."""
-    earlier: tuple[np.ndarray, Anchored] | None = None
-    """For a keyframe: the grey image and the place of a frame a moment before, which show what has moved."""
+    earlier: tuple[Image, Anchored] | None = None
+    """For a keyframe: the image and the place of a frame a moment before, which show what has moved."""
     breaks_path: bool = False
     """Whether it is sound, but nothing ties it to the frames before a gap."""
 

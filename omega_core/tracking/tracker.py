@@ -209,11 +209,11 @@ class Tracker:
         self._leap = None
         return True
 
-    def _earlier(self, stamp: int, snapshot: Snapshot) -> tuple[np.ndarray, Anchored] | None:
+    def _earlier(self, stamp: int, snapshot: Snapshot) -> tuple[Image, Anchored] | None:
         if not self._recent:
             return None
         frame = min(self._recent, key=lambda each: abs(stamp - each.image.stamp - TRACKING.look_back * SECOND))
-        return (frame.image.grey, frame.place_in(snapshot)) if frame.fit and frame.fit.landmarks else None
+        return (frame.image, frame.place_in(snapshot)) if frame.fit and frame.fit.landmarks else None
 
     def _is_eager(self, image: Image, fit: PoseFit, segment: int, snapshot: Snapshot) -> bool:
         """The IMU shows the scale only over several keyframes, so the first ones come closer together."""
