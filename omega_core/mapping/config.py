@@ -203,6 +203,10 @@ class MappingConfig:
     """Radians a metre. Unequal wheels bend every step the same way, so this is a few times what they do."""
     least_baseline: tuple[float, float] = (0.02, 0.01)
     """Of a step that is read, as a share of the scene's depth and in metres."""
+    tilted: float = math.radians(8)
+    """By which its up may differ from what it gave at first, and still count..."""
+    first_ups: int = 5
+    """...which is over this many keyframes."""
     sparse_reach: int = 3
     """Keyframes that a step spans when odometry comes seldom."""
     same_course: float = 0.9

@@ -97,7 +97,7 @@ class MetricScale:
         if imu and imu.noise < MAPPING.clear_scale and imu.up_noise < MAPPING.sure_up:
             return "imu", imu.up
         rolling = snapshot.trust.odometry_axes and z_is_up
-        if rolling and (up := wheels.up_in_map(members[-MAPPING.polled :])) is not None:
+        if rolling and (up := wheels.up_in_map(members)) is not None:
             return "mount", up
         for keyframe in reversed(members):
             if keyframe.floor and (self._mounted or source not in SENSED_UP):
@@ -155,10 +155,12 @@ def _opinions(snapshot: Snapshot, recent: Sequence[Keyframe], imu: ImuFit | None
 def _ups(snapshot: Snapshot, segment: int) -> dict[int, np.ndarray]:
     """Up in each keyframe's axes, where a sensor gives it."""
     source, ups = snapshot.segments[segment].up_source, {}
-    for keyframe in snapshot.members(segment) if source in SENSED_UP else ():
+    members = snapshot.members(segment) if source in SENSED_UP else []
+    level = set(wheels.level(members) if source == "mount" and snapshot.trust.odometry_axes else ())
+    for keyframe in members:
         if keyframe.inertial and keyframe.inertial.up is not None:
             ups[keyframe.id] = keyframe.inertial.up
-        elif source == "mount" and keyframe.odometry is not None and snapshot.trust.odometry_axes:
+        elif keyframe.odometry is not None and keyframe in level:
             ups[keyframe.id] = keyframe.odometry[2, :3]
         elif source == "mount" and keyframe.floor:
             ups[keyframe.id] = keyframe.floor.up

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -19,8 +20,8 @@ from omega_core.tracking.agreement import shifts_agree, turns_agree
 def with_odometry(snapshot: Snapshot, keyframes: Sequence[Keyframe], odometry: PoseBuffer) -> Snapshot:
     """On those of these keyframes that had none, since it may come late. It is stored with z up."""
     unread = (keyframe for keyframe in keyframes if keyframe.odometry is None and not keyframe.frozen)
-    level = np.eye(4) if odometry.up is None else tf.levelling(odometry.up)
-    late = [replace(k, odometry=level @ at[0], slack=at[1]) for k in unread if (at := odometry.roughly(k.stamp))]
+    levelling = np.eye(4) if odometry.up is None else tf.levelling(odometry.up)
+    late = [replace(k, odometry=levelling @ at[0], slack=at[1]) for k in unread if (at := odometry.roughly(k.stamp))]
     return edits.with_keyframes(snapshot, late) if late else snapshot
 
 
@@ -101,6 +102,27 @@ def readings(keyframes: Sequence[Keyframe], axes: bool, log_factor: float | None
     return Readings(steps.ids[usable][kept], logs[kept], noise[kept]) if kept.any() else None
 
 
+def level(keyframes: Sequence[Keyframe]) -> list[Keyframe]:
+    """Those of a segment whose odometry tells up. If it can tilt, a stall may have left it tilted for good."""
+    known = [keyframe for keyframe in keyframes if keyframe.odometry is not None]
+    if not known:
+        return known
+    own, in_map = _ups(known)
+    planar = (own @ own[0]).min() > np.cos(MAPPING.up_reading_noise)
+    first = _median(in_map[: MAPPING.first_ups])
+    return known if planar else list(compress(known, in_map @ first > np.cos(MAPPING.tilted)))
+
+
 def up_in_map(keyframes: Sequence[Keyframe]) -> np.ndarray | None:
-    ups = [k.pose[:3, :3] @ k.odometry[2, :3] for k in keyframes if k.odometry is not None]
-    return (up := np.median(ups, axis=0)) / np.linalg.norm(up) if ups else None
+    """By the newest of a segment's keyframes."""
+    return _median(_ups(known)[1]) if (known := level(keyframes)[-MAPPING.polled :]) else None
+
+
+def _ups(keyframes: Sequence[Keyframe]) -> tuple[np.ndarray, np.ndarray]:
+    """By the odometry of each, in its own axes and in the map's."""
+    odometry, poses = np.array([(k.odometry, k.pose) for k in keyframes]).transpose(1, 0, 2, 3)[..., :3, :3]
+    return odometry[:, 2], np.einsum("nij,nj->ni", poses, odometry[:, 2])
+
+
+def _median(directions: np.ndarray) -> np.ndarray:
+    return (middle := np.median(directions, axis=0)) / np.linalg.norm(middle)

@@ -187,7 +187,7 @@ class TrackingConfig:
     convincing_matches: int = 25
     """Matches, or landmarks, that place a lost frame."""
     gap: float = 0.3
-    """Seconds without a new pose, after which it takes that many to carry the path on."""
+    """Seconds without a new pose, after which it takes `fewest_sure` landmarks from before to carry the path on."""
     convincing_overlap: float = 0.2
     """Share of its depth that must agree with the other view's, where landmarks do not confirm it."""
     convincing_resemblance: float = 0.75
