@@ -15,7 +15,7 @@ from omega_core.map.landmarks import LANDMARK, sightings
 from omega_core.map.snapshot import Snapshot, held_by
 from omega_core.mapping import edits
 from omega_core.mapping.config import MAPPING
-from omega_core.mapping.screening import Earlier, Screening
+from omega_core.mapping.screening import Screening
 from omega_core.tracking import corners, patches
 from omega_core.tracking.tracked import TrackedFrame
 
@@ -35,12 +35,9 @@ def with_keyframe(snapshot: Snapshot, frame: TrackedFrame, usable: np.ndarray, s
     if len(seen) >= 3 and len(found):
         known = tf.apply(tf.invert(pose), snapshot.landmarks.points(seen["id"]))[:, 2]
         depth = np.median(known[cKDTree(seen["pixel"]).query(found, 3)[1]], axis=1)
-        if frame.earlier and snapshot.segment_of(frame.earlier[1]) == segment:
-            points = snapshot.camera.rays(np.concatenate([found, seen["pixel"]])) * np.append(depth, known)[:, None]
-            step = tf.invert(snapshot.pose(frame.earlier[1])) @ pose
-            earlier = Earlier(frame.earlier[0].grey, frame.earlier[0].stamp, step)
-            still = screening.passed(snapshot.camera, image, earlier, points, len(found))
-            found, depth = found[still], depth[still]
+        points = snapshot.camera.rays(np.concatenate([found, seen["pixel"]])) * np.append(depth, known)[:, None]
+        still = screening.passed(snapshot, frame, points, len(found))
+        found, depth = found[still], depth[still]
     keyframe = Keyframe(
         image.id, image.stamp, pose, seen, fit.scene_depth, segment, zoom, twist=fit.twist, floor=image.floor
     )

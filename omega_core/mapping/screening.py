@@ -8,92 +8,127 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
+from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
+from omega_core.map.snapshot import Snapshot
 from omega_core.mapping.config import MAPPING
 from omega_core.stamps import SECOND
 from omega_core.tracking import corners
 from omega_core.tracking.image import Image
-
-
-class Earlier(NamedTuple):
-    """A frame a moment before a keyframe."""
-
-    grey: np.ndarray
-    stamp: int
-    earlier_from_now: np.ndarray
-
+from omega_core.tracking.tracked import TrackedFrame
 
 SUSPECT = np.dtype([("pixel", np.float32, 2), ("velocity", np.float32, 2), ("moved_at", np.int64)])
 """A corner that was seen to move: where it is in the last keyframe, its pixels a second, and the stamp of that."""
+
+
+class Look(NamedTuple):
+    """Back from a keyframe's corners to an earlier image, and where they would be in it if they were still."""
+
+    grey: np.ndarray
+    earlier: np.ndarray
+    seconds: float
+    pixels: np.ndarray
+    far: np.ndarray
+    expected: np.ndarray
+    near: np.ndarray
+
+    @classmethod
+    def back(cls, camera: Pinhole, now: Image, earlier: Image, step: np.ndarray, points: np.ndarray) -> "Look":
+        """`step` is earlier_from_now."""
+        line = (camera.project(points @ step[:3, :3].T + share * step[:3, 3]) for share in (0, 1, MAPPING.nearer))
+        return cls(now.grey, earlier.grey, max(now.stamp - earlier.stamp, 1) / SECOND, camera.project(points), *line)
+
+    def followed(self, starts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return _followed(self.grey, self.earlier, self.pixels, starts, wanted)
+
+    def misses(self, found: np.ndarray) -> np.ndarray:
+        """Pixels from where any depth would put each."""
+        ray, offset = self.near - self.far, found - self.far
+        along = ((offset * ray).sum(1) / ((ray**2).sum(1) + 1e-9)).clip(0, 1)
+        return np.linalg.norm(offset - along[:, None] * ray, axis=1)
+
+    def allowed(self, typical: float) -> np.ndarray:
+        """Of those, if still things typically miss by this much."""
+        least, of_typical, of_parallax = MAPPING.mover_miss
+        parallax = np.linalg.norm(self.expected - self.far, axis=1)
+        return least + of_typical * typical + of_parallax * np.maximum(parallax, np.median(parallax))
+
+    def suspects(self, found: np.ndarray, moving: np.ndarray, stamp: int) -> np.ndarray:
+        rows = np.empty(np.count_nonzero(moving), SUSPECT)
+        rows["pixel"], rows["moved_at"] = self.pixels[moving], stamp
+        rows["velocity"] = (self.pixels - found)[moving] / self.seconds
+        return rows
 
 
 class Screening:
     """Follows what has moved from keyframe to keyframe: now and then any mover moves as a still thing might."""
 
     def __init__(self) -> None:
-        self._last: Image | None = None
+        self._last: TrackedFrame | None = None
         self._suspects = np.empty(0, SUSPECT)
 
-    def passed(self, camera: Pinhole, image: Image, earlier: Earlier, points: np.ndarray, new: int) -> np.ndarray:
+    def passed(self, snapshot: Snapshot, frame: TrackedFrame, points: np.ndarray, new: int) -> np.ndarray:
         """Which of the first `new` points, at guessed depths, may become landmarks.
 
         The other points are landmarks, which show how well still things fit.
         """
-        pixels, carried = camera.project(points[:new]), self._carried(camera, image)
-        refused, flows = _on_movers(camera, image.grey, earlier, points, new)
-        moving = np.isfinite(flows[:, 0]) & refused
-        fresh = np.empty(np.count_nonzero(moving), SUSPECT)
-        fresh["pixel"], fresh["moved_at"] = pixels[moving], image.stamp
-        fresh["velocity"] = flows[moving] * SECOND / max(image.stamp - earlier.stamp, 1)
-        suspects = np.concatenate([fresh, carried])
-        self._last, self._suspects = image, suspects[corners.first_in_each_cell(suspects["pixel"], 0.5)]
-        if not len(carried):
-            return ~refused
-        count, reach = MAPPING.suspects
-        return ~refused & (cKDTree(carried["pixel"]).query(pixels, [count])[0][:, 0] > reach)
+        camera, image, pose, segment = snapshot.camera, frame.image, frame.pose_in(snapshot), frame.segment_in(snapshot)
+        refused, suspects = np.zeros(new, bool), self._carried(camera, image)
+        if (last := self._last) and len(suspects) >= MAPPING.fewest_moving and last.segment_in(snapshot) == segment:
+            look = Look.back(camera, image, last.image, tf.invert(last.pose_in(snapshot)) @ pose, points[:new])
+            found, moving = _like_suspects(look, suspects, frame.fit.residual if frame.fit else np.nan)
+            suspects = np.concatenate([look.suspects(found, moving, image.stamp), suspects])
+        if len(suspects):
+            count, reach = MAPPING.suspects
+            refused = cKDTree(suspects["pixel"]).query(camera.project(points[:new]), [count])[0][:, 0] < reach
+        if frame.earlier and snapshot.segment_of(frame.earlier[1]) == segment:
+            look = Look.back(camera, image, frame.earlier[0], tf.invert(snapshot.pose(frame.earlier[1])) @ pose, points)
+            found, moving, amid = _on_movers(camera, look, new)
+            suspects, refused = np.concatenate([look.suspects(found, moving, image.stamp), suspects]), refused | amid
+        self._last, self._suspects = frame, suspects[corners.first_in_each_cell(suspects["pixel"], 0.5)]
+        return ~refused
 
     def _carried(self, camera: Pinhole, image: Image) -> np.ndarray:
         """The suspects in a new keyframe, but for those that are lost or have long been still."""
         suspects = self._suspects[np.abs(image.stamp - self._suspects["moved_at"]) < MAPPING.mover_memory * SECOND]
         if self._last is None or len(suspects) < MAPPING.fewest_moving:
             return suspects[:0]
-        seconds, pixels = max(image.stamp - self._last.stamp, 1) / SECOND, suspects["pixel"].copy()
+        seconds, pixels = max(image.stamp - self._last.image.stamp, 1) / SECOND, suspects["pixel"].copy()
         expected = pixels + suspects["velocity"] * seconds
-        found = _followed(self._last.grey, image.grey, pixels, expected, camera.contains(expected))
+        found = _followed(self._last.image.grey, image.grey, pixels, expected, camera.contains(expected))
         suspects["pixel"], suspects["velocity"] = found, (found - pixels) / seconds
         return suspects[camera.contains(found)]
 
 
-def _on_movers(
-    camera: Pinhole, grey: np.ndarray, before: Earlier, points: np.ndarray, new: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which new points are amid some that were elsewhere a moment ago than any depth explains, and the flow of those."""
-    earlier, earlier_from_now, no_flow = before.grey, before.earlier_from_now, np.full((new, 2), np.nan)
-    pixels, turned, none = camera.project(points), points @ earlier_from_now[:3, :3].T, np.zeros(new, bool)
-    far, expected, near = (camera.project(turned + share * earlier_from_now[:3, 3]) for share in (0, 1, MAPPING.nearer))
-    found = _followed(grey, earlier, pixels, expected, camera.contains(expected))
-    misses = _off_the_line(found, far, near)
+def _like_suspects(look: Look, suspects: np.ndarray, residual: float) -> tuple[np.ndarray, np.ndarray]:
+    """Where the corners were, and which of them have moved as the nearest suspect has and as no still thing would."""
+    starts = look.pixels - suspects["velocity"][cKDTree(suspects["pixel"]).query(look.pixels)[1]] * look.seconds
+    found = look.followed(starts, look.misses(starts) > look.allowed(residual))
+    return found, np.linalg.norm(found - starts, axis=1) < MAPPING.mover_miss[0]
+
+
+def _on_movers(camera: Pinhole, look: Look, new: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where the corners were, which were where no depth explains, and which of the new ones are amid such."""
+    pixels, none = look.pixels, np.zeros(len(look.pixels), bool)
+    found = look.followed(look.expected, camera.contains(look.expected))
+    misses = look.misses(found)
     if np.count_nonzero(np.isfinite(misses[new:])) < MAPPING.mover_neighbours:
-        return none, no_flow
-    (least, of_median, of_parallax), parallax = MAPPING.mover_miss, np.linalg.norm(expected - far, axis=1)
-    allowed = least + of_median * np.nanmedian(misses[new:]) + of_parallax * np.maximum(parallax, np.median(parallax))
-    still = misses <= allowed
-    moving = _as_one(pixels, found, misses > allowed)
-    shown = camera.contains(expected, MAPPING.miss_margin)
+        return found, none, none[:new]
+    allowed, shown = look.allowed(np.nanmedian(misses[new:])), camera.contains(look.expected, MAPPING.miss_margin)
+    still, moving = misses <= allowed, _as_one(pixels, found, misses > allowed)
     for searched in (False, True):  # in a fast turn a mover is nearer to where it is now, and a fast one is anywhere
         missing = ~still & ~moving
-        starts = _sought(grey, earlier, pixels, missing & shown) if searched else pixels
-        again = _followed(grey, earlier, pixels, starts, missing & camera.contains(starts))
-        found[missing] = again[missing]
-        moving |= _as_one(pixels, again, _off_the_line(again, far, near) > allowed)
+        starts = _sought(look, missing & shown) if searched else pixels
+        found[missing] = (again := look.followed(starts, missing & camera.contains(starts)))[missing]
+        moving |= _as_one(pixels, again, look.misses(again) > allowed)
     unexplained = _unexplained(pixels, still, shown, new)
     if np.count_nonzero(moving) < MAPPING.fewest_moving:
-        return unexplained, no_flow
+        return found, none, unexplained
     moving |= _same_body(pixels, found, moving, new)
     known = still | moving
     around = cKDTree(pixels[known]).query(pixels[:new], MAPPING.mover_neighbours)[1]
     amid = moving[known][around].mean(1) + moving[:new] * MAPPING.mover_share / 2 >= MAPPING.mover_share
-    return unexplained | amid, np.where(moving[:, None], pixels - found, np.nan)[:new]
+    return found, moving & np.append(amid, none[new:]), unexplained | amid
 
 
 def _same_body(pixels: np.ndarray, found: np.ndarray, moving: np.ndarray, new: int) -> np.ndarray:
@@ -132,12 +167,15 @@ def _followed(
     return found
 
 
-def _sought(grey: np.ndarray, earlier: np.ndarray, pixels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def _sought(look: Look, wanted: np.ndarray) -> np.ndarray:
     """Roughly where the `wanted` pixels were, by a search of the whole image for a few of them. NaN if it fails."""
-    starts, (count, shrink, side, likeness) = np.full_like(pixels, np.nan), MAPPING.mover_search
-    if len(lost := pixels[wanted]) < MAPPING.fewest_moving:
+    starts, (count, shrink, side, likeness) = np.full_like(look.pixels, np.nan), MAPPING.mover_search
+    if len(lost := look.pixels[wanted]) < MAPPING.fewest_moving:
         return starts
-    now, then = (cv2.resize(each, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA) for each in (grey, earlier))
+    now, then = (
+        cv2.resize(each, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+        for each in (look.grey, look.earlier)
+    )
     crowding = cKDTree(lost).query(lost, [MAPPING.mover_neighbours])[0][:, 0]
     samples, shifts = lost[crowding.argsort()[: len(lost) // 2][:: max(len(lost) // 2 // count, 1)]], []
     for pixel in samples:
@@ -147,12 +185,6 @@ def _sought(grey: np.ndarray, earlier: np.ndarray, pixels: np.ndarray, wanted: n
     if (matched := np.isfinite(shifts).all(1)).any():
         starts[wanted] = lost + np.array(shifts)[matched][cKDTree(samples[matched]).query(lost)[1]]
     return starts
-
-
-def _off_the_line(found: np.ndarray, far: np.ndarray, near: np.ndarray) -> np.ndarray:
-    ray, offset = near - far, found - far
-    along = ((offset * ray).sum(1) / ((ray**2).sum(1) + 1e-9)).clip(0, 1)
-    return np.linalg.norm(offset - along[:, None] * ray, axis=1)
 
 
 def _as_one(pixels: np.ndarray, found: np.ndarray, astray: np.ndarray) -> np.ndarray:

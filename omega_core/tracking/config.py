@@ -187,7 +187,9 @@ class TrackingConfig:
     convincing_matches: int = 25
     """Matches, or landmarks, that place a lost frame."""
     gap: float = 0.3
-    """Seconds without a new pose, after which it takes `fewest_sure` landmarks from before to carry the path on."""
+    """Seconds without a new pose, after which it takes `fewest_sure` landmarks to carry the path on..."""
+    gap_share: float = 0.25
+    """...and this share of those that were held, unless the whole view agrees."""
     convincing_overlap: float = 0.2
     """Share of its depth that must agree with the other view's, where landmarks do not confirm it."""
     convincing_resemblance: float = 0.75

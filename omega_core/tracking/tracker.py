@@ -45,8 +45,8 @@ class Tracker:
         """Verified frames, about half of `look_back` apart."""
         self._glances = self._probation = 0
         self._failures: list[int] = []
-        self._leap: int | None = None
-        """The first landmark's id since a leap across a gap, until older ones have confirmed that."""
+        self._leap: gap.Leap | None = None
+        """One across a gap, until older landmarks have confirmed it."""
 
     def afresh(self) -> "Tracker":
         """One that does not know where the camera is."""
@@ -68,7 +68,7 @@ class Tracker:
             fit = best_of(fit, self._verify(image, seed, verifier))
             if fit is not None and fit.landmarks > TRACKING.good_seed * len(self._seen):
                 break
-        return self._accept(image, fit, segment, snapshot) if fit and not gap.is_a_leap(self.last, image, fit) else None
+        return self._accept(image, fit, segment, snapshot) if fit and self._holds(image, fit) else None
 
     def recover(
         self,
@@ -88,7 +88,7 @@ class Tracker:
         network = recovery.from_network(snapshot, prediction, earlier)
         nearby = network and self.last and network.segment == self.last.segment_in(snapshot)
         followed = self._verify(image, network.pose, verifier) if network and nearby else None
-        if network and followed and not gap.is_a_leap(self.last, image, followed):
+        if network and followed and self._holds(image, followed):
             return self._accept(image, followed, network.segment, snapshot)
         guesses = [network] if network and self._trusted and network.agreement > TRACKING.convincing_overlap else []
         features = matching.describe(image.grey, verifier.usable)
@@ -104,6 +104,9 @@ class Tracker:
         if guess := next((guess for guess in guesses if snapshot.members(guess.segment)), None):
             return self._accept(image, guess.unverified(depth), guess.segment, snapshot, depth_scale=guess.scale)
         return self._give_up(image, network, depth, snapshot)
+
+    def _holds(self, image: Image, fit: PoseFit) -> bool:
+        return not gap.is_a_leap(self.last, image, fit, gap.needed(len(self._seen)))
 
     def _verifier(self, snapshot: Snapshot) -> Verifier:
         """Catch up with what the mapper has done: a new keyframe's landmarks are followed, and dropped ones are not."""
@@ -192,17 +195,18 @@ class Tracker:
         wanted = wanted and not (image.repeats and continuous and fit.landmarks)  # its stamp may not be its picture's
         earlier = self._earlier(image.stamp, snapshot) if wanted and continuous else None
         frame = TrackedFrame(image, fit, keyframe.hold(fit.pose), reason, wanted, None, depth_scale, earlier=earlier)
-        frame = replace(frame, breaks_path=self._breaks_path(frame, snapshot))
+        frame = replace(frame, breaks_path=self._breaks_path(frame, snapshot, recognised=not continuous))
         return self._take(frame, continuous and self.last is not None and self.last.segment_in(snapshot) == segment)
 
-    def _breaks_path(self, frame: TrackedFrame, snapshot: Snapshot) -> bool:
+    def _breaks_path(self, frame: TrackedFrame, snapshot: Snapshot, recognised: bool) -> bool:
         """True for the first sound frame after a leap that nothing has confirmed."""
         assert frame.fit is not None
         metric = snapshot.segments[frame.segment_in(snapshot)].scale_source
         vouched = self.carried or (metric and len(self._sensors.odometry)) or (self._trusted and frame.depth_scale)
-        if self._leap is None and not vouched and gap.is_a_leap(self.last, frame.image, frame.fit):
-            self._leap = snapshot.landmarks.next_id
-        if self._leap is not None and gap.confirms(frame.fit, self._leap):
+        needed = gap.needed(0 if recognised else len(self._seen))
+        if self._leap is None and not vouched and gap.is_a_leap(self.last, frame.image, frame.fit, needed):
+            self._leap = gap.Leap(snapshot.landmarks.next_id, needed)
+        if self._leap is not None and self._leap.is_confirmed(frame.fit):
             self._leap = None
         if self._leap is None or frame.degraded_reason:
             return False
