@@ -34,6 +34,7 @@ from training.data.batches import Batches, stack
 from training.data.scenes import Scenes
 from training.data.sources import open_source
 from training.recipes.objective import Objective
+from training.rendering import outdoors
 
 SIZES = {
     "width": 32,
@@ -434,6 +435,33 @@ def test_the_recipe_for_the_bundled_model_draws_from_nothing_but_its_own_data():
         (160, 304),
         (256, 192),
     }
+
+
+def test_longer_windows_come_in_smaller_batches():
+    fields = {"out": ".", "data": ["rendered"], "batch": 4, "images": 9, "frames": [2, 3, 4, 12]}
+    batches = Batches(read_recipe("supervised", fields), replace(PRESETS["small"], resolution=56))
+    shapes = {tuple(batches.finish(batches[step]).images.shape[:2]) for step in range(12)}
+    assert shapes == {(4, 2), (3, 3), (2, 4), (1, 12)}
+
+
+@pytest.mark.parametrize("place", [outdoors.town, outdoors.square, outdoors.park, outdoors.hall])
+def test_large_places_have_true_depth_and_sky_only_outdoors(place, monkeypatch):
+    monkeypatch.setattr("training.data.scenes.PLACES", {place: 1.0})
+    samples = [Scenes().sample(np.random.default_rng(seed), 2, (128, 96), False) for seed in range(5)]
+    for sample in samples:
+        assert_consistent(sample)
+    assert any(np.isinf(sample.depth).any() for sample in samples) == (place is not outdoors.hall)
+
+
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs PyTorch 2.9")
+def test_muon_learns_and_a_frozen_encoder_stays_as_it_was(train, teacher, tum):
+    options = "--muon", "--encoder-share=0", "--steps=20", "--learning-rate=2e-3", "--no-augment"
+    report = train("supervised", "--model", teacher["model"], "--data", tum, *options)
+    before, after = (load_file(each["model"]) for each in (teacher, report))
+    moved = {name for name in before if not torch.equal(before[name], after[name])}
+    assert "aggregator.frame_blocks.0.qkv.weight" in moved
+    assert not any(name.startswith("encoder") for name in moved)
+    assert report["after"]["loss"] < 0.9 * report["before"]["loss"]
 
 
 def test_the_help_gives_each_recipes_whole_first_sentence(omega, capsys):
