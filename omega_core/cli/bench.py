@@ -46,7 +46,7 @@ def _line(row: dict[str, Any]) -> str:
     shares = "".join(
         f"{row['stage_share'][s]:6.0%}" if row["stage_share"] else " " * 6 for s in ("encode", "fuse", "depth")
     )
-    times = "".join(f"{row[name]:8.0f}" for name in ("mean_ms", "median_ms", "p95_ms"))
+    times = "".join(f"{row[name]:8.1f}" for name in ("mean_ms", "median_ms", "p95_ms"))
     rate = f"{row['gflops']:8.0f}" if row["gflops"] else " " * 8
     start = f"{row['window']:6} {row['layout']:12} {row['method']:9}"
     return f"{start}{times}{row['speed_up']:8.1f}x{shares}{rate}{row['depth_error']:12.2%}{row['peak_gb']:8.2f}"
