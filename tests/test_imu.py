@@ -25,6 +25,7 @@ from omega_core.mapping.config import MAPPING
 from omega_core.mapping.inertial import InertialChain, InertialState
 from omega_core.mapping.links import Links
 from omega_core.stamps import SECOND
+from omega_core.tracking.config import TRACKING
 from tests import bags, flights, worlds
 from tests.bags import write_bag
 from tests.conftest import shared
@@ -159,6 +160,13 @@ def test_the_status_says_why_it_gives_no_metres(fault, state, words):
     last = fly(spoiled(**fault), flight().frames[:18]).entries[-1].estimate
     assert (last.state, last.metric) == (state, False)
     assert words in last.reason
+
+
+@pytest.mark.parametrize(("roll", "first", "last"), [(0, "imu", "imu"), (30, "imu", "camera"), (90, "floor", "floor")])
+def test_up_by_a_wrong_mount_is_refused_or_taken_back(roll, first, last, monkeypatch):
+    monkeypatch.setattr("omega_core.tracking.sensors.TRACKING", replace(TRACKING, at_rest=(9, 9)))
+    entries = fly(spoiled(mount=MOUNT @ tf.from_step(np.radians([0, 0, 0, 0, 0, roll]))), flight().frames[:30]).entries
+    assert (entries[0].estimate.up_source, entries[-1].estimate.up_source) == (first, last)
 
 
 def test_its_files_are_read_as_people_save_them(tmp_path):

@@ -207,6 +207,28 @@ def test_a_few_far_landmarks_do_not_carry_a_drive_across_a_gap(name, fault):
     assert (found["wrong"], found["timeline"][-5:]) == (0, ".....")
 
 
+def test_a_few_landmarks_that_look_alike_do_not_carry_a_flight_across_a_gap():
+    found = trial(shared("data/sequences/euroc_mh05"), faults.frozen, 12, False, None)
+    assert (found["wrong"], found["timeline"][-5:]) == (0, ".....")
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        ("kitti_clip1", 8),
+        *(pytest.param(name, 12, marks=pytest.mark.slow) for name in ("kitti_raw_0005", "tum_fr1_xyz")),
+    ],
+)
+def test_a_mover_in_real_footage_does_not_drag_the_pose(name, seed):
+    found = trial(shared(f"data/sequences/{name}"), faults.mover, seed, False, None)
+    assert found["wrong"] == 0
+    assert found["tracking"] > 0.9 * found["frames"]
+
+
+def test_odometry_that_a_stall_has_left_tilted_does_not_tilt_the_map():
+    assert trial(shared("data/sequences/tum_fr1_rpy"), faults.lifted, 10, False, None)["wrong"] == 0
+
+
 def test_a_floor_that_later_pictures_show_to_lean_is_no_longer_given_as_up():
     found = trial(shared("data/sequences/tum_fr1_rpy"), faults.hints, 9, False, None)
     assert "U" not in found["timeline"][20:]
@@ -220,7 +242,12 @@ def test_wheels_that_spin_for_seconds_do_not_overrule_the_scale_that_they_gave()
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "fault", "seed", "intrinsics"),
-    [("euroc_mh05", faults.focal, 2, "estimated"), ("tum_fr1_xyz", faults.lifted, 1, "calibrated")],
+    [
+        ("euroc_mh05", faults.focal, 2, "estimated"),
+        ("euroc_mh05", faults.focal, 10, "estimated"),
+        ("tum_fr1_xyz", faults.lifted, 1, "calibrated"),
+        ("tum_fr1_rpy", faults.frozen, 11, "calibrated"),
+    ],
 )
 def test_a_real_calibration_is_dropped_only_if_it_is_wrong(name, fault, seed, intrinsics):
     assert trial(shared(f"data/sequences/{name}"), fault, seed, False, None)["last"][2] == intrinsics

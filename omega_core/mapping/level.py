@@ -1,4 +1,4 @@
-"""A second opinion on the up that a floor in one picture gave."""
+"""A second opinion on the up that a segment began with, from a floor in one picture or an IMU at rest."""
 
 import math
 from dataclasses import replace
@@ -15,6 +15,15 @@ from omega_core.tracking.tracked import TrackedFrame
 def without_floor(about: Segment) -> Segment:
     """No longer called level, if it was so by one picture alone."""
     return replace(about, up_source="camera") if about.up_source == "floor" and not about.scale_source else about
+
+
+def without_faulty_imu(snapshot: Snapshot, segment: int) -> Snapshot:
+    """No longer called level, if it was so by an IMU that has turned out faulty and was never fitted."""
+    about = snapshot.segments[segment]
+    if about.up_source != "imu" or not snapshot.trust.imu_fault or segment in snapshot.loaded:
+        return snapshot
+    fitted = any(keyframe.inertial and keyframe.inertial.up is not None for keyframe in snapshot.members(segment))
+    return snapshot if fitted else edits.with_segment(snapshot, segment, replace(about, up_source="camera"))
 
 
 class LevelCheck:

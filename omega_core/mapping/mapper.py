@@ -11,7 +11,7 @@ from omega_core.mapping import adjustment, depths, eviction, imu_fit, keyframes,
 from omega_core.mapping.config import MAPPING
 from omega_core.mapping.fixed import FixedParts
 from omega_core.mapping.focal import FocalSchedule
-from omega_core.mapping.level import LevelCheck
+from omega_core.mapping.level import LevelCheck, without_faulty_imu
 from omega_core.mapping.screening import Screening
 from omega_core.network.prediction import Prediction
 from omega_core.settings import Settings
@@ -106,6 +106,7 @@ class Mapper:
             if measured is not snapshot or grown is not None:
                 self._write(measured)
                 imu, level = self._fit_sensors(keyframe.segment), self._sensors.odometry.up is not None
+                self._write(without_faulty_imu(self._snapshot, keyframe.segment))
                 self._write(self._scale.updated(self._snapshot, keyframe.segment, imu, level))
         if hint is None:
             return None

@@ -1,8 +1,5 @@
 """Keeping corners that do not move with the world from ever becoming landmarks."""
 
-from typing import NamedTuple
-
-import cv2
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
@@ -12,6 +9,7 @@ from omega_core.geometry import transforms as tf
 from omega_core.geometry.camera import Pinhole
 from omega_core.map.snapshot import Snapshot
 from omega_core.mapping.config import MAPPING
+from omega_core.mapping.look import Look, followed
 from omega_core.stamps import SECOND
 from omega_core.tracking import corners
 from omega_core.tracking.image import Image
@@ -19,45 +17,6 @@ from omega_core.tracking.tracked import TrackedFrame
 
 SUSPECT = np.dtype([("pixel", np.float32, 2), ("velocity", np.float32, 2), ("moved_at", np.int64)])
 """A corner that was seen to move: where it is in the last keyframe, its pixels a second, and the stamp of that."""
-
-
-class Look(NamedTuple):
-    """Back from a keyframe's corners to an earlier image, and where they would be in it if they were still."""
-
-    grey: np.ndarray
-    earlier: np.ndarray
-    seconds: float
-    pixels: np.ndarray
-    far: np.ndarray
-    expected: np.ndarray
-    near: np.ndarray
-
-    @classmethod
-    def back(cls, camera: Pinhole, now: Image, earlier: Image, step: np.ndarray, points: np.ndarray) -> "Look":
-        """`step` is earlier_from_now."""
-        line = (camera.project(points @ step[:3, :3].T + share * step[:3, 3]) for share in (0, 1, MAPPING.nearer))
-        return cls(now.grey, earlier.grey, max(now.stamp - earlier.stamp, 1) / SECOND, camera.project(points), *line)
-
-    def followed(self, starts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        return _followed(self.grey, self.earlier, self.pixels, starts, wanted)
-
-    def misses(self, found: np.ndarray) -> np.ndarray:
-        """Pixels from where any depth would put each."""
-        ray, offset = self.near - self.far, found - self.far
-        along = ((offset * ray).sum(1) / ((ray**2).sum(1) + 1e-9)).clip(0, 1)
-        return np.linalg.norm(offset - along[:, None] * ray, axis=1)
-
-    def allowed(self, typical: float) -> np.ndarray:
-        """Of those, if still things typically miss by this much."""
-        least, of_typical, of_parallax = MAPPING.mover_miss
-        parallax = np.linalg.norm(self.expected - self.far, axis=1)
-        return least + of_typical * typical + of_parallax * np.maximum(parallax, np.median(parallax))
-
-    def suspects(self, found: np.ndarray, moving: np.ndarray, stamp: int) -> np.ndarray:
-        rows = np.empty(np.count_nonzero(moving), SUSPECT)
-        rows["pixel"], rows["moved_at"] = self.pixels[moving], stamp
-        rows["velocity"] = (self.pixels - found)[moving] / self.seconds
-        return rows
 
 
 class Screening:
@@ -77,14 +36,17 @@ class Screening:
         if (last := self._last) and len(suspects) >= MAPPING.fewest_moving and last.segment_in(snapshot) == segment:
             look = Look.back(camera, image, last.image, tf.invert(last.pose_in(snapshot)) @ pose, points[:new])
             found, moving = _like_suspects(look, suspects, frame.fit.residual if frame.fit else np.nan)
-            suspects = np.concatenate([look.suspects(found, moving, image.stamp), suspects])
+            suspects = np.concatenate([_suspects_of(look, found, moving, image.stamp), suspects])
         if len(suspects):
             count, reach = MAPPING.suspects
             refused = cKDTree(suspects["pixel"]).query(camera.project(points[:new]), [count])[0][:, 0] < reach
         if frame.earlier and snapshot.segment_of(frame.earlier[1]) == segment:
             look = Look.back(camera, image, frame.earlier[0], tf.invert(snapshot.pose(frame.earlier[1])) @ pose, points)
             found, moving, amid = _on_movers(camera, look, new)
-            suspects, refused = np.concatenate([look.suspects(found, moving, image.stamp), suspects]), refused | amid
+            suspects, refused = (
+                np.concatenate([_suspects_of(look, found, moving, image.stamp), suspects]),
+                refused | amid,
+            )
         self._last, self._suspects = frame, suspects[corners.first_in_each_cell(suspects["pixel"], 0.5)]
         return ~refused
 
@@ -95,9 +57,16 @@ class Screening:
             return suspects[:0]
         seconds, pixels = max(image.stamp - self._last.image.stamp, 1) / SECOND, suspects["pixel"].copy()
         expected = pixels + suspects["velocity"] * seconds
-        found = _followed(self._last.image.grey, image.grey, pixels, expected, camera.contains(expected))
+        found = followed(self._last.image.grey, image.grey, pixels, expected, camera.contains(expected))
         suspects["pixel"], suspects["velocity"] = found, (found - pixels) / seconds
         return suspects[camera.contains(found)]
+
+
+def _suspects_of(look: Look, found: np.ndarray, moving: np.ndarray, stamp: int) -> np.ndarray:
+    rows = np.empty(np.count_nonzero(moving), SUSPECT)
+    rows["pixel"], rows["moved_at"] = look.pixels[moving], stamp
+    rows["velocity"] = (look.pixels - found)[moving] / look.seconds
+    return rows
 
 
 def _like_suspects(look: Look, suspects: np.ndarray, residual: float) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +87,7 @@ def _on_movers(camera: Pinhole, look: Look, new: int) -> tuple[np.ndarray, np.nd
     still, moving = misses <= allowed, _as_one(pixels, found, misses > allowed)
     for searched in (False, True):  # in a fast turn a mover is nearer to where it is now, and a fast one is anywhere
         missing = ~still & ~moving
-        starts = _sought(look, missing & shown) if searched else pixels
+        starts = look.sought(missing & shown) if searched else pixels
         found[missing] = (again := look.followed(starts, missing & camera.contains(starts)))[missing]
         moving |= _as_one(pixels, again, look.misses(again) > allowed)
     unexplained = _unexplained(pixels, still, shown, new)
@@ -154,37 +123,6 @@ def _unexplained(pixels: np.ndarray, still: np.ndarray, shown: np.ndarray, new: 
         return np.zeros(new, bool)
     missing[new:] = False
     return missing[cKDTree(pixels).query(pixels[:new], MAPPING.mover_neighbours)[1]].all(1)
-
-
-def _followed(
-    grey: np.ndarray, earlier: np.ndarray, pixels: np.ndarray, starts: np.ndarray, wanted: np.ndarray
-) -> np.ndarray:
-    """Where the `wanted` pixels were; NaN for the others, and where the flow fails."""
-    found = np.full_like(pixels, np.nan)
-    if np.count_nonzero(wanted) >= MAPPING.fewest_moving:
-        there, returns = corners.follow(grey, earlier, pixels[wanted], starts[wanted], careful=True)
-        found[wanted] = np.where(np.linalg.norm(returns, axis=1, keepdims=True) < 1, there, np.nan)
-    return found
-
-
-def _sought(look: Look, wanted: np.ndarray) -> np.ndarray:
-    """Roughly where the `wanted` pixels were, by a search of the whole image for a few of them. NaN if it fails."""
-    starts, (count, shrink, side, likeness) = np.full_like(look.pixels, np.nan), MAPPING.mover_search
-    if len(lost := look.pixels[wanted]) < MAPPING.fewest_moving:
-        return starts
-    now, then = (
-        cv2.resize(each, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-        for each in (look.grey, look.earlier)
-    )
-    crowding = cKDTree(lost).query(lost, [MAPPING.mover_neighbours])[0][:, 0]
-    samples, shifts = lost[crowding.argsort()[: len(lost) // 2][:: max(len(lost) // 2 // count, 1)]], []
-    for pixel in samples:
-        patch = cv2.getRectSubPix(now, (side, side), tuple((pixel / shrink).tolist()))
-        _, best, _, corner = cv2.minMaxLoc(cv2.matchTemplate(then, patch, cv2.TM_CCOEFF_NORMED))
-        shifts.append((np.add(corner, (side - 1) / 2) * shrink - pixel) * (1 if best > likeness else np.nan))
-    if (matched := np.isfinite(shifts).all(1)).any():
-        starts[wanted] = lost + np.array(shifts)[matched][cKDTree(samples[matched]).query(lost)[1]]
-    return starts
 
 
 def _as_one(pixels: np.ndarray, found: np.ndarray, astray: np.ndarray) -> np.ndarray:
