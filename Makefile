@@ -1,7 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 PIP = $(VENV)/bin/pip install --quiet
-CPU_TORCH = torch==2.13.0+cpu
 
 .PHONY: setup demo test test-unit test-slow lint accuracy
 setup: $(VENV)/.interfaces
@@ -30,7 +29,7 @@ lint: $(VENV)/.test
 $(VENV)/.packages: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --upgrade pip tomli
-	nvidia-smi >/dev/null 2>&1 || $(PIP) $(CPU_TORCH) 2>/dev/null || $(PIP) $(CPU_TORCH) --index-url https://download.pytorch.org/whl/cpu
+	nvidia-smi >/dev/null 2>&1 || $(PIP) torch --index-url https://download.pytorch.org/whl/cpu --retries 1 2>/dev/null || echo "Taking PyTorch from PyPI, with CUDA"
 	$(VENV)/bin/python -c "import tomli; print(*tomli.load(open('pyproject.toml', 'rb'))['build-system']['requires'], sep='\n')" >$(VENV)/build.txt
 	$(PIP) --requirement $(VENV)/build.txt
 	$(PIP) --no-build-isolation --editable '.[ros]'
@@ -41,6 +40,6 @@ $(VENV)/.interfaces: $(VENV)/.packages CMakeLists.txt $(wildcard msg/* srv/*)
 	touch $@
 
 $(VENV)/.test: $(VENV)/.interfaces
-	$(PIP) --no-build-isolation --editable '.[ros,train,test]'
+	$(PIP) --no-build-isolation --editable '.[ros,train,lerobot,test]'
 	$(PIP) tensorrt-rtx-cu13-libs tensorrt-rtx-cu13-bindings
 	touch $@
