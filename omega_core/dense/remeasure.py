@@ -1,5 +1,7 @@
 """Measuring a keyframe's depth again, once the poses are final and there are later views too."""
 
+import math
+
 import cv2
 import numpy as np
 from scipy import ndimage
@@ -21,7 +23,7 @@ def remeasured(snapshot: Snapshot, keyframe: Keyframe, pixels: float) -> Keyfram
     if unknown.all() or not (others := sweep.sources(members, own.pose, unit, DENSE.final_sources)):
         return dense
     nearest = tuple(ndimage.distance_transform_edt(unknown, return_distances=False, return_indices=True))
-    zoom = np.sqrt(max(1, min(pixels, np.prod(snapshot.camera.size)) / unknown.size))
+    zoom = np.sqrt(max(1, min(pixels, math.prod(snapshot.camera.size)) / unknown.size))
     depth, noise, unknown = (
         cv2.resize(image.astype(np.float32), None, fx=zoom, fy=zoom)
         for image in (dense.depth[nearest], dense.noise, dense.noise >= 1)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from training.rendering.gpu import BatchRenderer
 
 FRAME_SECONDS = 0.12
+VIEWS = (52, 75), (42, 100)
+"""Ranges of degrees across, which are drawn equally often."""
 PLACES: dict[Callable[[np.random.Generator], Scene], float] = {
     lambda rng: places.room(rng, movers=rng.poisson(0.5)): 0.6,
     outdoors.town: 0.16,
@@ -72,7 +74,7 @@ class Scenes:
         while poses is None:
             scene = build(rng)
             poses = next((path for _ in range(20) if (path := paths.wander(scene, rng, frames)) is not None), None)
-        focal = max(size) / 2 / np.tan(np.radians(rng.uniform(*rng.choice([(52, 75), (42, 100)]))) / 2)
+        focal = max(size) / 2 / np.tan(np.radians(rng.uniform(*VIEWS[rng.integers(len(VIEWS))])) / 2)
         return Shot(scene, Pinhole(*size, focal, focal * rng.uniform(0.97, 1.03)), poses)
 
     def pack(self, shots: Sequence[Shot]) -> Shots:

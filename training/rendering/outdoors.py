@@ -81,7 +81,7 @@ def hall(rng: np.random.Generator) -> Scene:
             spot.solid(int(rng.choice([ROD, BOX])), (0, 0, half[2]), half, pen.paint())
             furniture.clutter(spot.at(0, 0, 2 * half[2]), half[0], half[1], int(rng.integers(4)), 2.5)
         else:
-            furniture.INDOORS[rng.choice(["shelf", "crate", "cabinet", "table"])](spot, pen.paint())
+            furniture.INDOORS[str(rng.choice(["shelf", "crate", "cabinet", "table"]))](spot, pen.paint())
         _note(spot, "machine", pen.between(0.5, 2))
     return pen.scene
 
@@ -93,7 +93,7 @@ def _under_the_sky(rng: np.random.Generator, reach: tuple[float, float], viewing
     grey = rng.uniform(0.6, 1.7)
     sun = rng.normal(0, 100), rng.normal(0, 100), rng.uniform(60, 140)
     scene = Scene(reach, sun, rng.uniform(0.5, 0.95) if clear else rng.uniform(0, 0.3), blue if clear else (grey,) * 3)
-    scene.viewing, scene.clouds = viewing, (float(rng.integers(1 << 20)), rng.choice([0, rng.uniform(0.3, 1)]))
+    scene.viewing, scene.clouds = viewing, (float(rng.integers(1 << 20)), float(rng.choice([0, rng.uniform(0.3, 1)])))
     pen = Pen(scene, rng)
     pen.solid(BOX, (0, 0, -0.1), (160, 160, 0.1), _leaves(pen) if pen.chance(0.4) else _surface(pen))
     return pen

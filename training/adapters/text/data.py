@@ -84,8 +84,8 @@ def rendered(count: int, config: Config, seed: int = 0) -> Iterator[Clip]:
     for index in range(count):
         rng = np.random.default_rng([seed, index])
         pen = places.empty_room(rng, (3.5, 3.5))
-        thing = rng.choice(list(furniture.INDOORS))
-        colour = rng.choice(list(COLOURS))
+        thing = str(rng.choice(list(furniture.INDOORS)))
+        colour = str(rng.choice(list(COLOURS)))
         furniture.INDOORS[thing](pen, (*COLOURS[colour], *pen.paint("plain")[3:]))
         origins = rng.uniform(1.7, 2.6) * paths.heading(rng.uniform(0.3, 2.8) + np.array([0, 0.12])) + [
             0,
