@@ -1,6 +1,7 @@
 """`tracking` and `metric` must mean right: sensors that disagree, and images that do not show the world."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,6 +14,10 @@ from omega_core import Reconstructor, Settings, State
 from omega_core.geometry import transforms as tf
 from omega_core.geometry import verticals
 from omega_core.geometry.pose_buffer import PoseBuffer, upward
+from omega_core.map.keyframe import Keyframe
+from omega_core.map.landmarks import SIGHTING
+from omega_core.map.snapshot import Segment, Snapshot
+from omega_core.mapping.level import LevelCheck
 from omega_core.mapping.vote import Opinion, vote
 from omega_core.offline import metrics
 from omega_core.stamps import SECOND
@@ -225,6 +230,12 @@ def test_a_mover_in_real_footage_does_not_drag_the_pose(name, seed):
     assert found["tracking"] > 0.9 * found["frames"]
 
 
+@pytest.mark.slow
+def test_a_flight_is_level_as_soon_as_it_is_metric():
+    found = trial(shared("data/sequences/euroc_mh05"), faults.dark_or_blurred, 13, False, None)
+    assert (found["wrong"], found["last"][:2]) == (0, ["imu", "imu"])
+
+
 def test_odometry_that_a_stall_has_left_tilted_does_not_tilt_the_map():
     assert trial(shared("data/sequences/tum_fr1_rpy"), faults.lifted, 10, False, None)["wrong"] == 0
 
@@ -232,6 +243,17 @@ def test_odometry_that_a_stall_has_left_tilted_does_not_tilt_the_map():
 def test_a_floor_that_later_pictures_show_to_lean_is_no_longer_given_as_up():
     found = trial(shared("data/sequences/tum_fr1_rpy"), faults.hints, 9, False, None)
     assert "U" not in found["timeline"][20:]
+
+
+@pytest.mark.parametrize(("lean", "source"), [(0, "floor"), (0.3, "camera")])
+def test_a_leaning_floor_is_taken_back_where_depth_hints_gave_metres(lean, source):
+    poses, check = tf.from_step(np.array([0, 0, 0, lean, 0, 0])) @ world().poses, LevelCheck()
+    keyframes = {i: Keyframe(i, i, poses[i], np.empty(0, SIGHTING), 2, 0) for i in (18, 20, 22)}
+    snapshot = Snapshot(worlds.CAMERA, keyframes=keyframes, segments=(Segment("depth_hint", "floor"),))
+    for index in keyframes:
+        image = SimpleNamespace(id=index, grey=cv2.cvtColor(world().pictures[index].image, cv2.COLOR_RGB2GRAY))
+        snapshot = check.updated(snapshot, SimpleNamespace(image=image, begins=None))
+    assert snapshot.segments[0].up_source == source
 
 
 def test_wheels_that_spin_for_seconds_do_not_overrule_the_scale_that_they_gave():

@@ -14,7 +14,8 @@ from omega_core.tracking.tracked import TrackedFrame
 
 def without_floor(about: Segment) -> Segment:
     """No longer called level, if it was so by one picture alone."""
-    return replace(about, up_source="camera") if about.up_source == "floor" and not about.scale_source else about
+    guessed = about.up_source == "floor" and about.scale_source != "camera_height"
+    return replace(about, up_source="camera") if guessed else about
 
 
 def without_faulty_imu(snapshot: Snapshot, segment: int) -> Snapshot:

@@ -93,8 +93,10 @@ class MetricScale:
         self, snapshot: Snapshot, members: Sequence[Keyframe], imu: ImuFit | None, z_is_up: bool
     ) -> tuple[str, np.ndarray]:
         """The best source, and up in the map by it."""
-        source, level = snapshot.segments[members[-1].segment].up_source, np.eye(3)[2]
-        if imu and imu.noise < MAPPING.clear_scale and imu.up_noise < MAPPING.sure_up:
+        about, level = snapshot.segments[members[-1].segment], np.eye(3)[2]
+        source = about.up_source
+        guessed = source == "imu" and not about.scale_source  # from its mean at the start, which any fit betters
+        if imu and imu.noise < MAPPING.clear_scale and (guessed or imu.up_noise < MAPPING.sure_up):
             return "imu", imu.up
         rolling = snapshot.trust.odometry_axes and z_is_up
         if rolling and (up := wheels.up_in_map(members)) is not None:
