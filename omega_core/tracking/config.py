@@ -78,6 +78,8 @@ class TrackingConfig:
     """Share of the sightings that must agree with a fit, or else one that stays close to the seed is tried too."""
     good_fit: float = 0.7
     """The same for RANSAC."""
+    far_seed: float = 1.5
+    """Keyframes from the pose that it led to, at which that pose is tried as a seed too."""
     good_seed: float = 0.4
     """Share of the last frame's landmarks that a seed must keep for no other seed to be tried."""
     consensus: float = 4.0
@@ -108,6 +110,8 @@ class TrackingConfig:
     """...once the frame is this many keyframes away..."""
     starved: int = 40
     """...or at once, below this many landmarks."""
+    guessed_residual: float = 1.0
+    """Pixels. A first keyframe whose guessed depths miss by more counts as fading too."""
     crowd: int = 4
     """Keyframes around a view. With these and `plenty` of landmarks it gets no other: a known place stops growing."""
     plenty: int = 90

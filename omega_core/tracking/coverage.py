@@ -17,8 +17,10 @@ def nearest_keyframe(snapshot: Snapshot, fit: PoseFit, segment: int) -> tuple[Ke
     crowded = np.count_nonzero(distances < 1) == TRACKING.crowd
     if crowded and seen >= TRACKING.plenty and counts.max() >= TRACKING.fewest:
         return nearest[counts.argmax()], True
-    for keyframe, distance, count in zip(nearest, distances, counts, strict=True):
-        if distance < 1 and count >= TRACKING.covering * seen:
-            fading = seen < TRACKING.fading * len(keyframe.seen)
-            return keyframe, not (fading and (distance > TRACKING.fading_step or 0 < seen < TRACKING.starved))
-    return nearest[counts.argmax()], False
+    near = (distances < 1) & (counts >= TRACKING.covering * seen)
+    if not near.any():
+        return nearest[counts.argmax()], False
+    fading = seen < TRACKING.fading * np.array([len(keyframe.seen) for keyframe in nearest])
+    guessed = len(nearest) == 1 and fit.residual > TRACKING.guessed_residual
+    covering = near & ~((fading | guessed) & ((distances > TRACKING.fading_step) | (0 < seen < TRACKING.starved)))
+    return nearest[(covering if covering.any() else near).argmax()], bool(covering.any())

@@ -152,9 +152,13 @@ class Tracker:
         yield pose
 
     def _verify(self, image: Image, seed: np.ndarray, verifier: Verifier) -> PoseFit | None:
+        """Twice if the seed was far off, since the flow from there finds few landmarks, and those roughly."""
         assert self._reference is not None
-        segment = self._reference.segment_in(verifier.snapshot)
-        return verifier.verify(image, seed, self._reference.image.grey, self._seen, segment)
+        earlier = self._reference.image.grey, self._seen, self._reference.segment_in(verifier.snapshot)
+        fit = verifier.verify(image, seed, *earlier)
+        if fit is None or separation(tf.invert(seed) @ fit.pose, fit.scene_depth) < TRACKING.far_seed:
+            return fit
+        return best_of(fit, verifier.verify(image, fit.pose, *earlier))
 
     def _glance(self, image: Image, seed: np.ndarray, verifier: Verifier) -> TrackedFrame | None:
         """Close to the last frame that was verified in full, a few frames need only the flow from it."""
