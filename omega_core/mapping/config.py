@@ -130,6 +130,8 @@ class MappingConfig:
     """...and the share of their loss that may then be left. The network's depth pulls too, with no such gain..."""
     least_turn: float = math.radians(8)
     """...and with less turning than this, only a wrong distortion tells a wrong focal length from a wrong map."""
+    least_views: int = 6
+    """The same for keyframes: any lens can be made to fit a few."""
     first_trial: int = 3
     """Keyframes, from which they may."""
     focal_keyframes: int = 40

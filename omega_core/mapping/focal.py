@@ -50,22 +50,28 @@ def _without_calibration(snapshot: Snapshot, segment: int) -> Snapshot:
 
 
 def _tried(snapshot: Snapshot, segment: int) -> Snapshot:
-    """With the focal length that the images alone give, if that clearly contradicts the calibration."""
+    """With the focal length that the images alone give, if that clearly contradicts the calibration.
+
+    A poor map gains by any adjustment, so from the first result both lenses are adjusted once more, and compared.
+    """
     free = _without_calibration(snapshot, segment)
-    sigmas = (abs(np.log(free.camera.fx / snapshot.calibrated_focal)) - MAP.contradicting) / free.focal_noise
-    if not (sigmas > 0 and _fits_better(free, snapshot, segment)):
-        return replace(snapshot, focal_doubted=False)
-    return free if sigmas > MAPPING.clear_pull else replace(snapshot, focal_doubted=True)
+    if _contradiction(free) > 0 and _fits_better(free, snapshot, segment):
+        rival, free = adjustment.with_camera(free, segment, snapshot.camera), _without_calibration(free, segment)
+        if (sigmas := _contradiction(free)) > 0 and _fits_better(free, rival, segment):
+            return free if sigmas > MAPPING.clear_pull else replace(snapshot, focal_doubted=True)
+    return replace(snapshot, focal_doubted=False)
+
+
+def _contradiction(free: Snapshot) -> float:
+    """Standard deviations by which its focal length lies beyond what a sound calibration may be off."""
+    return float((abs(np.log(free.camera.fx / free.calibrated_focal)) - MAP.contradicting) / free.focal_noise)
 
 
 def _fits_better(free: Snapshot, calibrated: Snapshot, segment: int) -> bool:
-    """Also than the calibration does from the same start, since a poor map gains by any further adjustment."""
     poses = np.array([keyframe.pose for keyframe in calibrated.members(segment)[-MAPPING.focal_keyframes :]])
     turned = tf.angle(tf.invert(poses[-1]) @ poses).max() > MAPPING.least_turn
-    bar = _misfit(free, segment) / MAPPING.better_fit[0 if turned else 1]
-    if not _misfit(calibrated, segment) > bar:
-        return False
-    return _misfit(adjustment.with_camera(free, segment, calibrated.camera), segment) > bar
+    telling = turned and len(poses) >= MAPPING.least_views
+    return _misfit(free, segment) < MAPPING.better_fit[0 if telling else 1] * _misfit(calibrated, segment)
 
 
 def _misfit(snapshot: Snapshot, segment: int) -> float:
