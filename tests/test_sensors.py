@@ -84,6 +84,23 @@ def test_a_frozen_picture_is_noticed(wheels):
     assert results[-1].estimate.state is State.TRACKING
 
 
+def test_a_picture_that_stands_still_under_noise_contradicts_the_wheels_before_there_are_metres():
+    rng, still = np.random.default_rng(0), world().pictures[0].image
+    frames = with_pictures(lambda *_: cv2.add(still, rng.integers(0, 6, still.shape, np.uint8)))
+    results = run(frames[:12], tf.compose(world().poses[0, :3, :3], world().poses[:, :3, 3]))
+    assert states(results[4:]) == {State.DEGRADED}
+    assert "they hardly moved" in results[-1].estimate.reason
+
+
+def test_wheels_give_metres_to_a_map_whose_scale_drifts():
+    found = trial(shared("data/sequences/kitti_clip2"), faults.fixed, 19, False, None)
+    assert (found["last"][0], found["wrong"]) == ("odom", 0)
+
+
+def test_a_course_that_the_wheels_contradict_is_doubted_however_short_the_steps():
+    assert trial(shared("data/sequences/kitti_clip2"), faults.fixed, 18, False, None)["wrong"] == 0
+
+
 @pytest.mark.parametrize("fault", ["lifted", "spinning", "jump"])
 def test_wheels_that_slip_or_jump_are_reported_and_leave_the_scale_alone(fault):
     def change(steps):

@@ -210,7 +210,7 @@ class MappingConfig:
     first_ups: int = 5
     """...which is over this many keyframes."""
     sparse_reach: int = 3
-    """Keyframes that a step spans when odometry comes seldom."""
+    """Keyframes that a step spans when odometry comes seldom, or when single steps are too short to tell."""
     same_course: float = 0.9
     """Cosine between odometry's steps and the camera's, if they have the same axes."""
     clear_course: float = 0.04

@@ -151,7 +151,10 @@ def _opinions(snapshot: Snapshot, recent: Sequence[Keyframe], imu: ImuFit | None
         "imu": imu and _spread(imu),
     }
     opinions = {name: Opinion(*each.agreed(), len(each.keyframes)) for name, each in found.items() if each}
-    return {name: opinion for name, opinion in opinions.items() if opinion.noise < MAPPING.sure_scale}
+    sure = {name: opinion for name, opinion in opinions.items() if opinion.noise < MAPPING.sure_scale}
+    if not sure and "odom" in opinions and len(recent) == MAPPING.polled:  # the scale may be drifting across them
+        return _opinions(snapshot, recent[len(recent) // 2 :], imu)
+    return sure
 
 
 def _ups(snapshot: Snapshot, segment: int) -> dict[int, np.ndarray]:

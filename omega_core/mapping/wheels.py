@@ -78,8 +78,12 @@ def _reach(keyframes: Sequence[Keyframe]) -> int:
 
 
 def same_axes(keyframes: Sequence[Keyframe]) -> bool | None:
-    """Whether odometry goes the way that the camera is seen to. None if too few steps tell."""
-    steps = Steps(keyframes, _reach(keyframes))
+    """Whether odometry goes the way that the camera is seen to. None if too few steps tell, even longer ones."""
+    verdicts = (_same_course(Steps(keyframes, reach)) for reach in (_reach(keyframes), MAPPING.sparse_reach))
+    return next((verdict for verdict in verdicts if verdict is not None), None)
+
+
+def _same_course(steps: Steps) -> bool | None:
     telling = steps.long_enough() & turns_agree(steps.seen, steps.felt, steps.slack, same_axes=False)
     seen, felt = steps.seen[telling], steps.felt[telling]
     cosines = (seen[:, :3, 3] * felt[:, :3, 3]).sum(1) / (tf.length(seen) * tf.length(felt))

@@ -99,14 +99,23 @@ class Agreement:
         slack = slack[:-1] + slack[-1]
         if not (agree := turns_agree(seen, felt, slack, axes)).all():
             return f"the images and odometry disagree: {_turns(seen[agree.argmin()], felt[agree.argmin()])}"
-        if not snapshot.segments[self._segment].scale_source or not snapshot.trust.believes("odom"):
+        if not snapshot.trust.believes("odom"):
             return ""
+        if not snapshot.segments[self._segment].scale_source:
+            return _unseen_travel(tf.length(seen) / depth, tf.length(felt))
         if (agree := shifts_agree(seen[:, :3, 3], felt[:, :3, 3], depth, slack, axes)).all():
             return ""
         seen, felt = seen[agree.argmin()], felt[agree.argmin()]
         apart = np.linalg.norm((seen - felt)[:3, 3])
         moves = f"{tf.length(seen):.2f} m against {tf.length(felt):.2f} m, ending {apart:.2f} m apart"
         return f"the images and odometry disagree: they moved {moves}"
+
+
+def _unseen_travel(depths: np.ndarray, metres: np.ndarray) -> str:
+    """With no scale yet, shifts disagree only if no scene is deep enough to make these so many metres."""
+    least, deepest = TRACKING.unseen_travel
+    unseen = metres[metres > least + deepest * depths]
+    return f"the images and odometry disagree: they hardly moved in {unseen.max():.2f} m" if len(unseen) else ""
 
 
 def _spaced(marks: list[Mark]) -> list[Mark]:

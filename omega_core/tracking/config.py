@@ -147,6 +147,8 @@ class TrackingConfig:
     """By which a turn may differ: this, plus a share of the turn."""
     shift_miss: tuple[float, float, float] = (0.02, 0.015, 0.2)
     """The same for a shift: metres, plus shares of the scene's depth and of the shift."""
+    unseen_travel: tuple[float, float] = (0.1, 300.0)
+    """With no scale yet: the metres that may go unseen, and the most that a scene is taken to be deep."""
     heading_drift: tuple[float, float, float] = (0.0, 0.03, 0.015)
     """Radians that are allowed on top for wheels, by powers of the root of the metres."""
     gyro_drift: float = 0.01
