@@ -254,8 +254,7 @@ def test_a_flight_is_level_as_soon_as_it_is_metric():
 
 
 def test_odometry_that_a_stall_has_left_tilted_does_not_tilt_the_map():
-    found = trial(shared("data/sequences/tum_fr1_rpy"), faults.lifted, 10, False, None)
-    assert (set(found["timeline"][35:]), found["last"][1]) == ({".", "d"}, "mount")  # from the stall on
+    assert trial(shared("data/sequences/tum_fr1_rpy"), faults.lifted, 10, False, None)["wrong"] == 0
 
 
 def test_a_floor_that_later_pictures_show_to_lean_is_no_longer_given_as_up():
