@@ -79,8 +79,10 @@ def _reach(keyframes: Sequence[Keyframe]) -> int:
 
 def same_axes(keyframes: Sequence[Keyframe]) -> bool | None:
     """Whether odometry goes the way that the camera is seen to. None if too few steps tell, even longer ones."""
-    verdicts = (_same_course(Steps(keyframes, reach)) for reach in (_reach(keyframes), MAPPING.sparse_reach))
-    return next((verdict for verdict in verdicts if verdict is not None), None)
+    verdict = _same_course(Steps(keyframes, reach := _reach(keyframes)))
+    if verdict is None and reach < MAPPING.sparse_reach:
+        return _same_course(Steps(keyframes, MAPPING.sparse_reach))
+    return verdict
 
 
 def _same_course(steps: Steps) -> bool | None:
